@@ -1,23 +1,17 @@
 """Makes a worker's doors. A setting that cannot be used, such as a bad certificate, raises a FilterdError."""
 
-import socket
 from functools import partial
-from typing import Protocol
 
 from filterd.config.doors import RelayConfig
 from filterd.daemon.readiness import Readiness
 from filterd.engine.engine import Engine
 from filterd.engine.passage import pass_through
+from filterd.protocols.door import Door
+from filterd.protocols.http import asgi
 from filterd.protocols.http.api import Api
 from filterd.protocols.http.door import HttpDoor
 from filterd.protocols.smtp import MailDoor
 from filterd.web.app import Dashboard
-
-
-class Door(Protocol):
-    async def start(self, listener: socket.socket) -> None: ...
-
-    async def drain(self, timeout: float) -> None: ...
 
 
 def make_door(name: str, engine: Engine) -> Door:
@@ -32,7 +26,8 @@ def make_door(name: str, engine: Engine) -> Door:
         from filterd.protocols.spamd.door import SpamdDoor
 
         return SpamdDoor(engine)
-    return HttpDoor(Api(engine, Readiness(engine).why_not, Dashboard(engine)), engine.config.http, engine.counters)
+    api = Api(engine, Readiness(engine).why_not, partial(asgi.ask, Dashboard(engine)))
+    return HttpDoor(api, engine.config.http, partial(engine.counters.refuse, name))
 
 
 def _mail_door(name: str, door: RelayConfig, engine: Engine) -> MailDoor:
@@ -41,5 +36,5 @@ def _mail_door(name: str, door: RelayConfig, engine: Engine) -> MailDoor:
         door,
         max_message_size=engine.config.max_message_size,
         filter_message=partial(pass_through, engine, name),
-        count_refusal=lambda reason: engine.counters.add(("refusals", name, reason)),
+        count_refusal=partial(engine.counters.refuse, name),
     )

@@ -68,6 +68,9 @@ class Counters:
     def set(self, series: Hashable, value: float) -> None:
         self._row[self._columns[series]] = value
 
+    def refuse(self, door: str, reason: str) -> None:
+        self.add(("refusals", door, reason))
+
     def observe(self, histogram: str, seconds: float) -> None:
         self.add((histogram, BUCKETS[bisect_left(BUCKETS, seconds)]))
         self.add((histogram, "sum"), seconds)

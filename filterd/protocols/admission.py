@@ -1,7 +1,6 @@
-"""Who may come in at a door, and how many at once. Those who are turned away are logged and counted."""
+"""Which clients a door's `allow` lists."""
 
-import logging
-from collections.abc import Callable
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 from typing import Any, Literal
 
@@ -10,41 +9,28 @@ from filterd.config.doors import DoorConfig
 
 Refusal = Literal["not_allowed", "too_many_connections"]
 
-log = logging.getLogger(__name__)
 
+class AllowList:
+    """It holds sockets' peer names. On a Unix socket a peer has no address, and the file's permissions have decided.
 
-def is_listed(config: DoorConfig, peer: Any) -> bool:
-    """`peer` is a socket's peer name. On a Unix socket it has no address, and the file's permissions have decided.
-
-    >>> is_listed(DoorConfig(), ("::ffff:127.0.0.1", 4000)), is_listed(DoorConfig(), ("192.0.2.1", 4000))
+    >>> loopback = AllowList(DoorConfig())
+    >>> ("::ffff:127.0.0.1", 4000) in loopback, ("192.0.2.1", 4000) in loopback
     (True, False)
     """
-    if not isinstance(peer, tuple):
-        return isinstance(config.listen, UnixAddress)
-    address = ip_address(peer[0])
-    if isinstance(address, IPv6Address):
-        address = address.ipv4_mapped or address  # How a listener on [::] sees an IPv4 client.
-    return any(address in network for network in config.allow)
+
+    def __init__(self, config: DoorConfig) -> None:
+        self._config = config
+        self._has_host = lru_cache(1024)(self._look_up)
+
+    def __contains__(self, peer: Any) -> bool:
+        return self._has_host(peer[0]) if isinstance(peer, tuple) else isinstance(self._config.listen, UnixAddress)
+
+    def _look_up(self, host: str) -> bool:
+        address = ip_address(host)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address  # How a listener on [::] sees an IPv4 client.
+        return any(address in network for network in self._config.allow)
 
 
 def client_name(peer: Any) -> str:
     return str(peer[0]) if isinstance(peer, tuple) else "a local client"
-
-
-class Admission:
-    def __init__(self, door: str, config: DoorConfig, count: Callable[[Refusal], None]) -> None:
-        self._door = door
-        self._config = config
-        self._count = count
-
-    def refusal(self, peer: Any, open_connections: int) -> Refusal | None:
-        client = client_name(peer)
-        if not is_listed(self._config, peer):
-            log.warning("turned away %s: it is not in %s.allow", client, self._door)
-            self._count("not_allowed")
-            return "not_allowed"
-        if open_connections >= self._config.max_connections:
-            log.warning("turned away %s: %d %s connections are open", client, open_connections, self._door)
-            self._count("too_many_connections")
-            return "too_many_connections"
-        return None

@@ -9,17 +9,17 @@ import asyncio
 import ssl
 import time
 from collections.abc import Sequence
-from typing import cast
 
 from filterd.addresses import Address, ServerHop, TcpAddress
 from filterd.protocols.delivery import DeliveryError
+from filterd.protocols.line import Line
 from filterd.protocols.tls import HopTls, explain
 from filterd.protocols.wire.dots import encode_message
-from filterd.protocols.wire.replies import MAX_REPLY_SIZE, MalformedReplyError, Reply, ReplyParser
+from filterd.protocols.wire.replies import MalformedReplyError, Reply, ReplyParser
 from filterd.protocols.wire.text import to_bytes
 
+_CLOSED = "it closed the connection"
 _LOOP = Reply(451, "4.4.6 The next hop leads back to this filter")
-_MAX_UNREAD = 16 * MAX_REPLY_SIZE
 
 # These judge our session and not the mail, so the sender must not bounce it.
 _SESSION_FAULTS = {
@@ -29,15 +29,12 @@ _SESSION_FAULTS = {
 }
 
 
-class HopConnection(asyncio.Protocol):
-    _transport: asyncio.Transport
-
+class HopConnection(Line):
     def __init__(self) -> None:
+        super().__init__()
         self.extensions: dict[str, list[str]] = {}
         self.opened_at = time.monotonic()
         self._replies = ReplyParser()
-        self._changed = asyncio.Event()
-        self._writable = True
 
     @classmethod
     async def open(cls, hop: ServerHop, tls: HopTls, own_greeting: str | None = None) -> "HopConnection":
@@ -45,7 +42,7 @@ class HopConnection(asyncio.Protocol):
         try:
             await connection._expect_greeting(own_greeting)
             await connection._say_hello(hop)
-            if context := tls.required_for(hop.address, connection._transport.get_extra_info("peername")):
+            if context := tls.required_for(hop.address, connection.peer):
                 await connection._start_tls(context, hop.address)
                 await connection._say_hello(hop)
         except BaseException:
@@ -63,7 +60,7 @@ class HopConnection(asyncio.Protocol):
     @property
     def is_quiet(self) -> bool:
         """Open, with nothing said that we have not read."""
-        return not self._transport.is_closing() and not self._replies.pending
+        return not (self.has_ended or self.transport.is_closing() or self.unread or self._replies.pending)
 
     async def ask(self, *commands: str) -> Reply:
         """Sends the commands, together if the server allows it (RFC 2920), and gives the reply to the last."""
@@ -78,15 +75,15 @@ class HopConnection(asyncio.Protocol):
         self._write(next(pieces))
         for piece in pieces:
             await asyncio.sleep(0)  # Other connections get a turn, however fast this server reads.
-            while not self._writable and self.is_quiet:
-                await self._next_change()
+            await self.wait_for_room(unless=lambda: not self.is_quiet)
             self._write(piece)
 
     async def read_reply(self) -> Reply:
         try:
             while (reply := self._replies.next_reply()) is None:
-                self._require_open()
-                await self._next_change()
+                if not (data := await self.receive()):
+                    raise DeliveryError(_CLOSED)
+                self._replies.feed(data)
         except MalformedReplyError as error:
             raise DeliveryError(str(error)) from error
         if reply.code in _SESSION_FAULTS:
@@ -96,12 +93,12 @@ class HopConnection(asyncio.Protocol):
     def quit(self) -> None:
         """Takes leave of a server that is waiting for a command."""
         if self.is_quiet:
-            self._transport.write(b"QUIT\r\n")
-        self._transport.close()
+            self.transport.write(b"QUIT\r\n")
+        self.transport.close()
 
     def abort(self) -> None:
         """Drops the line and whatever is unsent. A server discards a message that has no final dot."""
-        self._transport.abort()
+        self.transport.abort()
 
     async def _expect_greeting(self, own_greeting: str | None) -> None:
         greeting = await self.read_reply()
@@ -112,7 +109,7 @@ class HopConnection(asyncio.Protocol):
 
     async def _say_hello(self, hop: ServerHop) -> None:
         # An address literal is always valid, and takes no look-up (RFC 5321 section 4.1.4).
-        host = self._transport.get_extra_info("sockname")[0] if isinstance(hop.address, TcpAddress) else "127.0.0.1"
+        host = self.transport.get_extra_info("sockname")[0] if isinstance(hop.address, TcpAddress) else "127.0.0.1"
         name = f"[IPv6:{host}]" if ":" in host else f"[{host}]"
         reply = await self.ask(f"{'LHLO' if hop.protocol == 'lmtp' else 'EHLO'} {name}")
         if reply.code in (500, 502) and hop.protocol == "smtp":
@@ -130,43 +127,14 @@ class HopConnection(asyncio.Protocol):
         self._require_our_turn()  # Nothing that came in plaintext may pass for a reply (RFC 3207 section 4.2).
         name = address.host if isinstance(address, TcpAddress) else "localhost"
         try:
-            secured = await asyncio.get_running_loop().start_tls(self._transport, self, context, server_hostname=name)
+            await self.start_tls(context, server_hostname=name)
         except OSError as error:
             raise DeliveryError(f"TLS failed: {explain(error)}") from error
-        self._transport = cast(asyncio.Transport, secured)
 
     def _write(self, data: bytes) -> None:
         self._require_our_turn()
-        self._transport.write(data)
+        self.transport.write(data)
 
     def _require_our_turn(self) -> None:
-        self._require_open()
-        if self._replies.pending:
-            raise DeliveryError("it spoke out of turn")
-
-    def _require_open(self) -> None:
-        if self._transport.is_closing():
-            raise DeliveryError("it closed the connection")
-
-    async def _next_change(self) -> None:
-        self._changed.clear()
-        await self._changed.wait()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-
-    def data_received(self, data: bytes) -> None:
-        self._replies.feed(data)
-        if self._replies.pending > _MAX_UNREAD:
-            self.abort()
-        self._changed.set()
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self._changed.set()
-
-    def pause_writing(self) -> None:
-        self._writable = False
-
-    def resume_writing(self) -> None:
-        self._writable = True
-        self._changed.set()
+        if not self.is_quiet:
+            raise DeliveryError(_CLOSED if self.has_ended or self.transport.is_closing() else "it spoke out of turn")

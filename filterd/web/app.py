@@ -7,7 +7,7 @@ import logging
 from functools import partial
 from typing import Any
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route, Router
 
@@ -15,6 +15,7 @@ from filterd.engine.engine import Engine
 from filterd.engine.stewardship.sessions import Sessions
 from filterd.errors import FilterdError, ForbiddenError, NotFoundError, StoreError, describe
 from filterd.protocols.http.exchange import refusal
+from filterd.protocols.http.requests import BadRequestError
 from filterd.web.forms import check_origin, read_form
 from filterd.web.rendering import assets, link, templates
 from filterd.web.views import clusters, history, jobs, lessons, messages, overview, review, signing_in
@@ -58,8 +59,8 @@ class Dashboard:
         visit = Visit(self._engine, request)
         try:
             response = await self._admit(page, visit)
-        except ClientDisconnect:
-            response = Response(status_code=400)
+        except (BadRequestError, ConnectionResetError):
+            raise
         except FilterdError as error:
             is_outage = isinstance(error, StoreError)
             cause = str(error) if visit.session or not is_outage else "the store is away"  # Its address is private.

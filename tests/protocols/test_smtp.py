@@ -133,7 +133,7 @@ async def test_a_client_cannot_put_a_line_in_a_reply_a_command_or_the_envelope(d
     client = await door.greeted()
     await client.talk("""
         C: WHAT\r250
-        S: 500 Error: command "WHAT?250"
+        S: 500 5.5.1 Unknown command "WHAT?250"
         C: MAIL FROM:<sales@example.org>\rRSET
         S: 501
         C: XFORWARD IDENT=A+0D+0ARSET

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Literal, NamedTuple
 
 from filterd import metrics
@@ -24,11 +24,12 @@ from filterd.errors import (
     describe,
 )
 from filterd.mail.excerpt import Message
-from filterd.protocols.admission import is_listed
+from filterd.protocols.admission import AllowList
 from filterd.protocols.assessment import assess
 from filterd.protocols.http import query as values
 from filterd.protocols.http import rspamd
-from filterd.protocols.http.exchange import App, Receive, Reply, Request, Scope, Send, error_reply, json_reply, refusal
+from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply, refusal
+from filterd.protocols.http.requests import BadRequestError
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.wire.rspamd_envelope import read_envelope
 from filterd.store.ledger import Rank
@@ -55,12 +56,16 @@ class Api:
     """`fallback` gets every path that is not a call."""
 
     def __init__(
-        self, engine: Engine, why_not_ready: Callable[[], Awaitable[str | None]], fallback: App | None = None
+        self,
+        engine: Engine,
+        why_not_ready: Callable[[], Awaitable[str | None]],
+        fallback: Callable[[Request], Awaitable[Reply]] | None = None,
     ) -> None:
         self._engine = engine
         self._why_not_ready = why_not_ready
         self._fallback = fallback or self._no_such_call
-        self._is_listed = lru_cache(1024)(lambda host: is_listed(engine.config.http, host and (host, 0)))
+        self._allow_list = AllowList(engine.config.http)
+        self._max_size = engine.config.max_message_size
         self._routes = {
             "/v1/classify": Route("POST", self._classify),
             "/v1/explain": Route("POST", self._explain, "read"),
@@ -78,32 +83,30 @@ class Api:
             "/readyz": Route("GET", self._readyz, open_to="anyone"),
         }
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        segments = scope["path"].rstrip("/").split("/")
+    async def __call__(self, request: Request) -> Reply:
+        segments = request.incoming.path.rstrip("/").split("/")
         path, arguments = "/".join(segments[:3]), segments[3:]
         if path not in self._routes:
-            await (self._no_such_call if path.startswith("/v1/") else self._fallback)(scope, receive, send)
-            return
+            return await (self._no_such_call if path.startswith("/v1/") else self._fallback)(request)
         try:
-            reply = await self._answer(Request(scope, receive, self._engine.config.max_message_size), path, arguments)
-        except ConnectionResetError:
-            return
+            return await self._answer(request, path, arguments)
+        except (BadRequestError, ConnectionResetError):
+            raise
         except FilterdError as error:
             if isinstance(error, TooLargeError):
-                self._engine.counters.add(("refusals", "http", "too_large"))
-            reply = refusal(error)
+                self._engine.counters.refuse("http", "too_large")
+            return refusal(error)
         except Exception as fault:
             log.error("an HTTP request failed with %s", describe(fault))
-            reply = error_reply(500, "a fault of filterd's own: see its log")
-        await reply.send(send)
+            return error_reply(500, "a fault of filterd's own: see its log")
 
-    async def _no_such_call(self, _scope: Scope, _receive: Receive, send: Send) -> None:
-        await error_reply(404, f"no such call; the calls are {', '.join(self._routes)}").send(send)
+    async def _no_such_call(self, _: Request) -> Reply:
+        return error_reply(404, f"no such call; the calls are {', '.join(self._routes)}")
 
     async def _answer(self, request: Request, path: str, arguments: list[str]) -> Reply:
         route = self._routes[path]
         if not (caller := self._caller(request, route)):
-            self._engine.counters.add(("refusals", "http", "not_allowed"))
+            self._engine.counters.refuse("http", "not_allowed")
             cause = "the token is missing or wrong: send `Authorization: Bearer TOKEN`"
             return error_reply(401, cause, (b"www-authenticate", b"Bearer"))
         if len(arguments) != len(route.parameters):
@@ -127,16 +130,16 @@ class Api:
     def _is_from_listed_client(self, request: Request) -> bool:
         """A browser and a proxy may have a listed address, but they speak for strangers."""
         if b"origin" in request.headers:
-            self._engine.counters.add(("refusals", "http", "not_allowed"))
+            self._engine.counters.refuse("http", "not_allowed")
             raise ForbiddenError("this call is for mail servers, and the request has a browser's Origin")
-        return PROXY_HEADERS.isdisjoint(request.headers) and self._is_listed(request.peer and request.peer[0])
+        return PROXY_HEADERS.isdisjoint(request.headers) and request.client.peer in self._allow_list
 
     async def _classify(self, request: Request, caller: Caller) -> Reply:
         query = request.query("record", *values.ENVELOPE)
         envelope, record = values.envelope(query) if query else None, values.flag(query, "record")
         if record:
             caller.require("report")  # What is recorded enters the pool and the gauges.
-        raw = await request.body()
+        raw = await request.body(self._max_size)
         started = time.perf_counter()
         judgement = await self._engine.judge(raw, envelope, record=record)
         self._engine.counters.add(("messages", "http", "answered"))
@@ -178,7 +181,7 @@ class Api:
         return json_reply({"id": id, "classifier": name, "result": outcome})
 
     async def _message(self, request: Request, query: dict[str, str]) -> Message:
-        raw = await request.body()
+        raw = await request.body(self._max_size)
         if "id" not in query:
             return await lesson_in(raw)
         if raw.strip():
@@ -186,11 +189,11 @@ class Api:
         return await self._engine.recall(query["id"])
 
     async def _check(self, request: Request, _: Caller) -> Reply:
-        raw = await rspamd.message(request)
-        return rspamd.checked(await assess(self._engine, "http", raw, read_envelope(request.header_list)), raw)
+        raw = await rspamd.message(request, self._max_size)
+        return rspamd.checked(await assess(self._engine, "http", raw, read_envelope(request.incoming.headers)), raw)
 
     async def _learn_as_rspamd(self, label: str, request: Request, caller: Caller) -> Reply:
-        message = await lesson_in(await rspamd.message(request))
+        message = await lesson_in(await rspamd.message(request, self._max_size))
         outcome = await teach(self._engine, SPAM, label, message, caller.name, _rank(caller))
         return rspamd.learned(message.id, label, outcome)
 

@@ -1,138 +1,77 @@
-"""Serves an ASGI application on uvicorn, with the limits that uvicorn lacks: idle time, header size and connections."""
+"""The HTTP/1.1 door: one request after another on each connection, within limits on time and size.
 
-import asyncio
-import math
-import socket
+A request that is broken or stalls gets its 4xx, and ends the connection. So does one that is answered before its body
+has come.
+"""
+
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
-from http import HTTPStatus
-from typing import Any, cast
-
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from contextlib import closing
+from typing import Any
 
 from filterd.config.doors import HttpConfig
-from filterd.engine.counters import Counters
-from filterd.protocols.http.exchange import error_reply
-from filterd.protocols.http.lingering import LingeringTransport
+from filterd.protocols.admission import Refusal
+from filterd.protocols.door import Client, Door
+from filterd.protocols.http.exchange import Reply, Request, error_reply
+from filterd.protocols.http.requests import BadRequestError, RequestParser
 from filterd.protocols.tls import server_context
 
-MAX_HEAD = 64 << 10
-TLS_FAREWELL_SECONDS = 5  # An idle client never answers our close_notify, and must not hold up a drain.
+TOO_MANY_CONNECTIONS = error_reply(503, "too many connections: try again later")
 
 
-class _Connection(HttpToolsProtocol):
-    def __init__(self, server: uvicorn.Server, limits: HttpConfig, counters: Counters) -> None:
-        super().__init__(server.config, server.server_state, {})
-        self.limits = limits
-        self.counters = counters
+class HttpDoor(Door):
+    def __init__(
+        self,
+        answer: Callable[[Request], Awaitable[Reply]],
+        config: HttpConfig,
+        count_refusal: Callable[[Refusal], None],
+    ) -> None:
+        super().__init__("http", config, count_refusal, server_context("http", config))
+        self._answer = answer
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._line = LingeringTransport(transport, lambda: self._head_size != 0)
-        super().connection_made(cast(asyncio.Transport, self._line))
-        self._head_size: int | None = 0  # None while a body is read.
-        self._awaited_since: float | None = self.loop.time()  # None while the client waits for us.
-        self._watch = self.loop.call_later(self.limits.idle_timeout, self._check_idle)
+    def admits(self, peer: Any) -> bool:
+        """Anyone may show a token. Only the calls that need none go by `allow`."""
+        return True
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._watch.cancel()
-        super().connection_lost(exc)
+    async def turn_away(self, client: Client, reason: Refusal) -> None:
+        await client.send_last(TOO_MANY_CONNECTIONS.encode(is_last=True), linger=client.patience)
 
-    def data_received(self, data: bytes) -> None:
-        if self._line.is_lingering:
-            return
-        if self._head_size is None or self._awaited_since is None:  # A head may not trickle in for ever.
-            self._awaited_since = self.loop.time()
-        if self._head_size is not None:
-            self._head_size += len(data)
-        if self.cycle is None and len(self.connections) > self.limits.max_connections:
-            self.counters.add(("refusals", "http", "too_many_connections"))
-            self._hang_up(HTTPStatus.SERVICE_UNAVAILABLE, "too many connections: try again later")
-            return
-        super().data_received(data)
-        if (self._head_size or 0) > MAX_HEAD:
-            self._hang_up(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, f"the request's head is over {MAX_HEAD} bytes")
+    async def converse(self, client: Client) -> None:
+        with closing(RequestParser()) as parser:
+            try:
+                while await _next_head(client, parser) and await self._serve(client, parser):
+                    pass
+            except BadRequestError as error:
+                await _send_last(client, error_reply(error.status, error).encode(is_last=True))
 
-    def on_headers_complete(self) -> None:
-        self._head_size, self._awaited_since = None, self.loop.time()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_size, self._awaited_since = 0, None
-        super().on_message_complete()
-        if self.cycle.response_complete:  # It was answered before its body was in, so no keep-alive timer runs.
-            self._awaited_since = self.loop.time()
-
-    def on_response_complete(self) -> None:
-        self._line.flush()
-        super().on_response_complete()
-
-    def shutdown(self) -> None:
-        super().shutdown()
-        if self._line.is_lingering:
-            self._line.close_now()
-
-    def _check_idle(self) -> None:
-        left = self.limits.idle_timeout - (self.loop.time() - (self._awaited_since or self.loop.time()))
-        if left > 0:
-            self._watch = self.loop.call_later(left, self._check_idle)
-            return
-        if self._head_size or (self._head_size is None and not self.cycle.response_started):
-            self._hang_up(HTTPStatus.REQUEST_TIMEOUT, "the request stalled")
-        self._line.close_now()
-
-    def _hang_up(self, status: HTTPStatus, cause: str) -> None:
-        body = error_reply(status, cause).body
-        head = f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/json\r\nconnection: close\r\n"
-        self._line.write(b"%bcontent-length: %d\r\n\r\n%b" % (head.encode(), len(body), body))
-        self._line.close()
-        self.connections.discard(self)  # One that was refused takes nobody's place while it lingers.
+    async def _serve(self, client: Client, parser: RequestParser) -> bool:
+        """Says whether the connection may carry another request."""
+        incoming = parser.requests.popleft()
+        reply = await self._answer(Request(incoming, client, parser))
+        goes_on = incoming.is_complete and incoming.keeps_alive and not self.is_draining
+        data = reply.encode(is_last=not goes_on, with_body=incoming.method != "HEAD")
+        await (client.send(data) if incoming.is_complete else _send_last(client, data))
+        return goes_on
 
 
-class _Server(uvicorn.Server):
-    def capture_signals(self) -> Any:
-        return nullcontext()  # The worker handles signals, for all its doors.
+async def _next_head(client: Client, parser: RequestParser) -> bool:
+    """False if the client leaves, or stays silent, between requests."""
+    client.is_busy = False
+    while not parser.requests:
+        try:
+            if not (data := await client.receive()):
+                return False
+        except TimeoutError:
+            if client.is_busy:
+                raise BadRequestError(408, "the request stalled") from None
+            return False
+        client.is_busy, client.deadline = True, client.deadline or time.monotonic() + client.patience
+        parser.feed(data)
+    client.is_busy, client.deadline = True, 0
+    return True
 
 
-class HttpDoor:
-    _accepting: asyncio.Server
-    _serving: asyncio.Task[None]
-
-    def __init__(self, app: Callable[..., Awaitable[None]], limits: HttpConfig, counters: Counters) -> None:
-        self._limits = limits
-        self._counters = counters
-        self._tls = server_context("http", limits)
-        self._server = _Server(
-            uvicorn.Config(
-                app,
-                http=_Connection,
-                ws="none",
-                interface="asgi3",
-                lifespan="off",
-                log_config=None,
-                log_level="error",
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                date_header=False,
-                timeout_keep_alive=math.ceil(limits.idle_timeout),
-            )
-        )
-
-    async def start(self, listener: socket.socket) -> None:
-        """The door accepts connections itself, since uvicorn has no setting for the time that a handshake may take."""
-        self._serving = asyncio.create_task(self._server.serve([]))
-        self._accepting = await asyncio.get_running_loop().create_server(
-            lambda: _Connection(self._server, self._limits, self._counters),
-            sock=listener,
-            backlog=socket.SOMAXCONN,
-            ssl=self._tls,
-            ssl_handshake_timeout=self._limits.idle_timeout if self._tls else None,
-            ssl_shutdown_timeout=TLS_FAREWELL_SECONDS if self._tls else None,
-        )
-
-    async def drain(self, timeout: float) -> None:
-        self._accepting.close()
-        self._server.config.timeout_graceful_shutdown = math.ceil(timeout)
-        self._server.should_exit = True
-        await self._serving
+async def _send_last(client: Client, data: bytes) -> None:
+    """A simple client reads nothing until it has sent everything."""
+    client.is_busy = False
+    await client.send_last(data, linger=client.patience)

@@ -1,7 +1,7 @@
-"""A request and its reply, over plain ASGI: a web framework would cost a sixth of the time that scoring takes."""
+"""A request as a call reads it, and its reply. A web framework would cost a third as much again as scoring does."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -17,6 +17,8 @@ from filterd.errors import (
     TooLargeError,
 )
 from filterd.protocols.compression import check_size
+from filterd.protocols.http.requests import BadRequestError, Incoming, RequestParser
+from filterd.protocols.line import Line
 
 STATUS_OF = {
     InvalidInputError: 400,
@@ -27,11 +29,8 @@ STATUS_OF = {
     RateLimitError: 429,
     StoreError: 503,
 }
-
-Scope = Mapping[str, Any]
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Any], Awaitable[None]]
-App = Callable[[Scope, Receive, Send], Awaitable[None]]
+_STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}".encode() for each in HTTPStatus}
+_WIRE_FORM = b"%b\r\ncontent-type: %b\r\ncontent-length: %d\r\nx-content-type-options: nosniff\r\n%b\r\n%b"
 
 
 class Reply(NamedTuple):
@@ -40,15 +39,13 @@ class Reply(NamedTuple):
     content_type: str = "application/json"
     headers: tuple[tuple[bytes, bytes], ...] = ()
 
-    async def send(self, send: Send) -> None:
-        headers = [
-            (b"content-type", self.content_type.encode()),
-            (b"content-length", b"%d" % len(self.body)),
-            (b"x-content-type-options", b"nosniff"),
-            *self.headers,
-        ]
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        await send({"type": "http.response.body", "body": self.body})
+    def encode(self, is_last: bool = False, with_body: bool = True) -> bytes:
+        fields = b"connection: close\r\n" * is_last
+        for name, value in self.headers:
+            assert b"\r" not in value and b"\n" not in value
+            fields += b"%b: %b\r\n" % (name, value)
+        status, content_type = _STATUS_LINES[self.status], self.content_type.encode()
+        return _WIRE_FORM % (status, content_type, len(self.body), fields, self.body if with_body else b"")
 
 
 def json_reply(content: object, status: int = 200, *headers: tuple[bytes, bytes]) -> Reply:
@@ -66,37 +63,52 @@ def refusal(error: FilterdError) -> Reply:
 
 
 class Request:
-    def __init__(self, scope: Scope, receive: Receive, max_size: int) -> None:
-        self.method: str = scope["method"]
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.header_list: list[tuple[bytes, bytes]] = scope["headers"]
-        self.peer: tuple[str, int] | None = scope.get("client")
-        self.max_size = max_size
-        self._query: bytes = scope["query_string"]
-        self._receive = receive
+    """Its body is read only when a call asks for it, and so after the caller is known."""
+
+    def __init__(self, incoming: Incoming, client: Line, parser: RequestParser) -> None:
+        self.incoming = incoming
+        self.client = client
+        self.method = incoming.method
+        self.headers = dict(incoming.headers)
+        self._parser = parser
 
     def query(self, *known: str) -> dict[str, str]:
         """A misspelt parameter is refused: ignored, it would quietly do something else."""
-        if not self._query:
+        if not self.incoming.query:
             return {}
-        given = dict(parse_qsl(self._query.decode(errors="replace"), keep_blank_values=True))
+        given = dict(parse_qsl(self.incoming.query.decode(errors="replace"), keep_blank_values=True))
         if unknown := sorted(given.keys() - known):
             raise InvalidInputError(
                 f"unknown parameter {unknown[0][:80]!r}; this call takes {', '.join(known) or 'none'}"
             )
         return given
 
-    async def body(self) -> bytes:
+    async def body(self, max_size: int) -> bytes:
         if self.headers.get(b"content-type", b"").lower().startswith(b"multipart/form-data"):
             raise InvalidInputError("send the message as the body itself (curl --data-binary), not as a form")
-        check_size(int(self.headers.get(b"content-length", 0)), self.max_size)
-        chunks, size = [], 0
+        body, announced = self.incoming.body, int(self.headers.get(b"content-length", 0))
         while True:
-            event = await self._receive()
-            if event["type"] == "http.disconnect":
-                raise ConnectionResetError
-            chunks.append(event["body"])
-            size += len(chunks[-1])
-            check_size(size, self.max_size)
-            if not event["more_body"]:
-                return b"".join(chunks)
+            check_size(announced or body.tell(), max_size)
+            if self.incoming.is_complete:
+                return body.getvalue()
+            await self._read_more()
+
+    async def next_piece(self) -> bytes:
+        """Empty at the end of the body."""
+        body = self.incoming.body
+        while not (body.tell() or self.incoming.is_complete):
+            await self._read_more()
+        piece = body.getvalue()
+        body.truncate(body.seek(0))
+        return piece
+
+    async def _read_more(self) -> None:
+        if self.headers.pop(b"expect", b"").lower() == b"100-continue":
+            self.client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            data = await self.client.receive()
+        except TimeoutError:
+            raise BadRequestError(408, "the request stalled") from None
+        if not data:
+            raise BadRequestError(400, "the request was cut short")
+        self._parser.feed(data)

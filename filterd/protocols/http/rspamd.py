@@ -23,17 +23,17 @@ _LINE_OF_NOTE = re.compile(
 )
 
 
-async def message(request: Request) -> bytes:
+async def message(request: Request, max_size: int) -> bytes:
     if b"key" in request.headers:
         raise InvalidInputError("rspamd's own encryption is not supported: use HTTPS")
-    if not (body := await request.body()):
+    if not (body := await request.body(max_size)):
         raise InvalidInputError("the body is empty: send the message itself, since no File or Path is read")
     compression = request.headers.get(b"compression") or request.headers.get(b"content-encoding", b"identity")
     match compression.lower():
         case b"identity":
             return body
         case b"zstd":
-            return await asyncio.to_thread(unpack, "zstd", body, request.max_size)
+            return await asyncio.to_thread(unpack, "zstd", body, max_size)
     raise InvalidInputError("the only compression is zstd")
 
 

@@ -10,19 +10,20 @@ from filterd.engine.engine import Engine, work_on
 from filterd.engine.passage import TurnedBackError, examine
 from filterd.errors import describe
 from filterd.protocols.admission import Refusal
+from filterd.protocols.door import Client, Door
 from filterd.protocols.milter.conversation import Conversation, Mail
 from filterd.protocols.milter.edits import header_edits, recipient_edits
 from filterd.protocols.milter.packets import CONTINUE, TEMPFAIL, MalformedError, smtp_reply
-from filterd.protocols.stream_door import Client, StreamDoor
 
 NAME = "milter"
 
 log = logging.getLogger(__name__)
 
 
-class MilterDoor(StreamDoor):
+class MilterDoor(Door):
     def __init__(self, engine: Engine) -> None:
-        super().__init__(NAME, engine.config.milter, engine)
+        super().__init__(NAME, engine.config.milter, partial(engine.counters.refuse, NAME))
+        self.engine = engine
 
     async def turn_away(self, client: Client, reason: Refusal) -> None:
         await client.send_last(TEMPFAIL)
@@ -48,7 +49,7 @@ class MilterDoor(StreamDoor):
 
     async def _answer(self, mail: Mail) -> bytes:
         if mail.is_too_large:
-            self.engine.counters.add(("refusals", NAME, "too_large"))
+            self.engine.counters.refuse(NAME, "too_large")
             return smtp_reply(451, "4.3.4 The message is too large for the filter")
         try:
             return await self._edits(mail) + CONTINUE

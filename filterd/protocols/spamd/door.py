@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
 
 from filterd.config.schema import SPAM
@@ -18,12 +19,12 @@ from filterd.errors import (
 from filterd.protocols.admission import Refusal
 from filterd.protocols.assessment import assess
 from filterd.protocols.compression import unpack
+from filterd.protocols.door import Client, Door
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.spamd import replies
 from filterd.protocols.spamd.exim import without_envelope
 from filterd.protocols.spamd.replies import Status
 from filterd.protocols.spamd.requests import Request, RequestParser
-from filterd.protocols.stream_door import Client, StreamDoor
 from filterd.protocols.wire.rspamd_envelope import read_envelope
 
 # Any other error, such as a store that is away, may pass.
@@ -41,9 +42,10 @@ REFUSALS: dict[Refusal, bytes] = {
 log = logging.getLogger("filterd")
 
 
-class SpamdDoor(StreamDoor):
+class SpamdDoor(Door):
     def __init__(self, engine: Engine) -> None:
-        super().__init__("spamd", engine.config.spamd, engine)
+        super().__init__("spamd", engine.config.spamd, partial(engine.counters.refuse, "spamd"))
+        self.engine = engine
 
     async def turn_away(self, client: Client, reason: Refusal) -> None:
         await client.send_last(REFUSALS[reason])
@@ -56,7 +58,7 @@ class SpamdDoor(StreamDoor):
             reply = replies.refusal(Status.EX_TIMEOUT, "the request stalled")
         except FilterdError as error:
             if isinstance(error, TooLargeError):
-                self.engine.counters.add(("refusals", "spamd", "too_large"))
+                self.engine.counters.refuse("spamd", "too_large")
             reply = replies.refusal(STATUS_OF.get(type(error), Status.EX_TEMPFAIL), error)
         except ConnectionError:
             return
@@ -67,9 +69,9 @@ class SpamdDoor(StreamDoor):
 
     async def _receive(self, client: Client) -> Request:
         parser = RequestParser(self.engine.config.max_message_size)
-        async with asyncio.timeout(self.engine.config.spamd.idle_timeout):  # A request may not trickle in for ever.
-            while not (request := parser.feed(await client.receive())):
-                pass
+        client.deadline = time.monotonic() + client.patience
+        while not (request := parser.feed(await client.receive())):
+            pass
         return request
 
     async def _answer(self, request: Request) -> bytes:

@@ -80,7 +80,7 @@ class ReplyParser:
 
     def _take_line(self, end: int) -> bool:
         """Says whether the line was its reply's last."""
-        match = _LINE.fullmatch(to_text(bytes(self._unread[:end])).rstrip("\r\n"))
+        match = _LINE.fullmatch(to_text(self._unread[:end]).rstrip("\r\n"))
         if not match or (self._lines and match[1] != self._code):
             raise MalformedReplyError("its answer is not an SMTP reply")
         del self._unread[:end]

@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 from filterd.config.doors import HttpConfig
-from filterd.config.schema import Config
-from filterd.engine.counters import Counters
 from filterd.protocols.http.door import HttpDoor
 from filterd.protocols.http.exchange import Reply
 from tests.support.certificates import Certificates
@@ -17,8 +15,10 @@ from tests.support.certificates import Certificates
 FLOOD = b"x" * (24 << 20)  # More than the kernel's buffers hold.
 
 
-async def app(scope, _, send):
-    await Reply(413 if scope["method"] == "POST" else 200, scope["scheme"].encode()).send(send)
+async def app(request):
+    if request.method == "PUT":
+        return Reply(200, await request.body(100))
+    return Reply(413 if request.method == "POST" else 200, b"https" if request.client.is_encrypted else b"http")
 
 
 @pytest.fixture(params=["http", "https"])
@@ -30,7 +30,7 @@ def certificates(request, tmp_path):
 async def serving(certificates, **keys):
     listener = socket.create_server(("127.0.0.1", 0))
     address = listener.getsockname()
-    door = HttpDoor(app, HttpConfig(**keys, **(certificates.door_keys if certificates else {})), Counters(Config(), 1))
+    door = HttpDoor(app, HttpConfig(**keys, **(certificates.door_keys if certificates else {})), [].append)
     await door.start(listener)
     try:
         yield address
@@ -106,3 +106,54 @@ async def test_a_refused_client_cannot_send_for_ever():
         writer.write(b"GET / HTTP/1.1\r\nX-Padding: ")
         reply, _ = await asyncio.gather(reader.readline(), keep_sending(writer))
         assert reply.startswith(b"HTTP/1.1 431")
+
+
+async def replies_to(*pieces):
+    """The status and body of each reply. A piece is sent once the server has said something, or at first."""
+    async with serving(None) as address, asyncio.timeout(30):
+        reader, writer = await asyncio.open_connection(*address)
+        said = b""
+        for piece in pieces[:-1]:
+            writer.write(piece)
+            said += await reader.readuntil(b"\r\n\r\n")
+        writer.write(pieces[-1])
+        writer.write_eof()
+        said += await reader.read()
+        writer.close()
+    return [(int(reply[:3]), reply.partition(b"\r\n\r\n")[2]) for reply in said.split(b"HTTP/1.1 ")[1:]]
+
+
+async def test_pipelined_requests_are_answered_in_order():
+    plain = b"PUT / HTTP/1.1\r\nContent-Length: 3\r\n\r\none"
+    chunked = b"PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\ntw\r\n1\r\no\r\n0\r\n\r\n"
+    assert await replies_to(plain + b"HEAD / HTTP/1.1\r\n\r\n" + chunked) == [(200, b"one"), (200, b""), (200, b"two")]
+
+
+@pytest.mark.parametrize("last", [b"GET / HTTP/1.0\r\n\r\n", b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"])
+async def test_a_client_may_have_the_connection_closed(last):
+    assert await replies_to(last) == [(200, b"http")]
+
+
+async def test_a_client_that_asks_first_is_told_to_go_on_only_if_its_body_is_wanted():
+    head = b" / HTTP/1.1\r\nExpect: 100-Continue\r\nContent-Length: 3\r\n\r\n"
+    assert await replies_to(b"PUT" + head, b"one") == [(100, b""), (200, b"one")]
+    assert await replies_to(b"POST" + head, b"") == [(413, b"http")]
+
+
+async def test_an_offer_to_upgrade_is_passed_over_and_the_body_is_kept():
+    request = b"PUT / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 3\r\n\r\none"
+    assert await replies_to(request * 2) == [(200, b"one")] * 2
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        b"PUT / HTTP/1.1\r\nContent-Length: 4\r\n\r\none",
+        b"PUT / HTTP/1.1\r\nContent-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        b"CONNECT example.org:25 HTTP/1.1\r\n\r\n",
+        b"GET /\xff HTTP/1.1\r\n\r\n",
+        b"EHLO mx.example.org\r\n",
+    ],
+)
+async def test_a_request_that_is_cut_short_or_ambiguous_is_refused(request_):
+    assert [status for status, _ in await replies_to(request_)] == [400]
