@@ -1,23 +1,32 @@
 """The daemon's log: lines on standard error, each with its time and level. A line that cannot be written is lost."""
 
 import logging
+import os
 import time
+import traceback
 from functools import lru_cache
 
+_STANDARD_ERROR = 2
 
-class _Line(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = f"{_second(int(record.created))},{int(record.msecs):03} {record.levelname} {record.getMessage()}"
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+
+class _Journal(logging.Handler):
+    def handle(self, record: logging.LogRecord) -> bool:
+        """A line is one write, so it needs no lock, and those of several processes do not mingle."""
+        line = f"{_second(int(record.created))},{int(record.msecs):03} {record.levelname} {record.getMessage()}\n"
+        if record.exc_info:
+            line += "".join(traceback.format_exception(record.exc_info[1]))
+        try:
+            os.write(_STANDARD_ERROR, line.encode(errors="backslashreplace"))
+        except OSError:
+            return False
+        return True
 
 
 def start_logging() -> None:
     # Each message has a line, so nothing is gathered that no line shows (the logging HOWTO, "Optimization").
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging._srcfile = None
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Line())
-    logging.basicConfig(handlers=[handler])
+    logging.basicConfig(handlers=[_Journal()])
     logging.getLogger("filterd").setLevel(logging.INFO)
 
 

@@ -157,8 +157,8 @@ def _causes(moves: Iterable[Move]) -> str:
 def log_message(
     door: str, judgement: Judgement, envelope: Envelope, outcome: str, seconds: float, remarks: str = ""
 ) -> None:
-    verdicts = "".join(f" {name}={verdict.label}" for name, verdict in judgement.verdicts.items())
-    queue_id = quote(envelope.queue_id[:64], errors="replace") or "-"
+    verdicts = "".join([f" {name}={verdict.label}" for name, verdict in judgement.verdicts.items()])
+    queue_id = quote(envelope.queue_id[:64], errors="replace") if envelope.queue_id else "-"
     log.info(
         "id=%s queue_id=%s%s%s door=%s outcome=%s ms=%.1f",
         judgement.id,

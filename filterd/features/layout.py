@@ -24,28 +24,32 @@ _HEADER_FIELDS = {
 }
 
 
-def lay_out(excerpt: Excerpt, fields: frozenset[str]) -> list[tuple[int, str]]:
-    """The subject and the body, which n-grams run across, and then whatever else `fields` need."""
+def lay_out(excerpt: Excerpt, fields: frozenset[str]) -> tuple[list[int], list[str]]:
+    """The subject and the body, which n-grams run across, and then whatever else `fields` need: tags, and texts."""
     body, quote = (excerpt.new_text, excerpt.quoted) if reads_as_reply(excerpt, fields) else (excerpt.text, "")
-    stretches = [
-        (tag("subject"), normalize(excerpt.header("subject"), _CHARACTERS["subject"])),
-        (tag("word"), normalize_ends(body, TEXT_START_CHARACTERS, TEXT_END_CHARACTERS)),
+    tags = [_SUBJECT, _WORD]
+    texts = [
+        normalize(excerpt.header("subject"), _CHARACTERS["subject"]),
+        normalize_ends(body, TEXT_START_CHARACTERS, TEXT_END_CHARACTERS),
     ]
     if quote:
+        tags.append(tag("quote"))
         # Half as much as the new text, so that it cannot drown that, whatever weight a refit gives it.
-        stretches.append((tag("quote"), normalize(quote, min(len(body), TEXT_START_CHARACTERS) // 2)))
+        texts.append(normalize(quote, min(len(body), TEXT_START_CHARACTERS) // 2))
     for name, value in excerpt.headers[:MAX_HEADERS]:
         field, its_tag, characters = _place_of(name)
         if field in fields:
-            stretches.append((its_tag, normalize(value, characters)))
-    for field, name, text in (
-        ("address", "from", excerpt.header("from")),
-        ("url", "", " ".join(excerpt.urls)),
-        ("structure", "", " ".join(excerpt.structure)),
+            tags.append(its_tag)
+            texts.append(normalize(value, characters))
+    for field, its_tag, text in (
+        ("address", _FROM, excerpt.header("from")),
+        ("url", _URL, " ".join(excerpt.urls)),
+        ("structure", _STRUCTURE, " ".join(excerpt.structure)),
     ):
         if text and field in fields:
-            stretches.append((tag(field, name), normalize(text, _CHARACTERS[field])))
-    return stretches
+            tags.append(its_tag)
+            texts.append(normalize(text, _CHARACTERS[field]))
+    return tags, texts
 
 
 def reads_as_reply(excerpt: Excerpt, fields: Collection[str]) -> bool:
@@ -67,3 +71,7 @@ def tag(field: str, header: str = "") -> int:
     """
     salt = "word" if field == "quote" else field
     return FIELDS.index(field) << HASH_BITS | crc32(f"{salt} {header}".encode()) >> (32 - HASH_BITS)
+
+
+_SUBJECT, _WORD, _URL, _STRUCTURE = map(tag, ("subject", "word", "url", "structure"))
+_FROM = tag("address", "from")

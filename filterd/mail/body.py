@@ -32,7 +32,8 @@ _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2}
 def read_body(raw: bytes, root: Part, replies: bool) -> tuple[str, tuple[str, ...], tuple[str, ...], str, str]:
     """All of an excerpt but its headers."""
     view = _View(raw)
-    view.add(decode_header(root.head.prose()[:TEXT_START_CHARACTERS]))
+    if prose := root.head.prose():
+        view.add(decode_header(prose[:TEXT_START_CHARACTERS]))
     view.show(root)
     structure = [fact for part in root.walk() for fact in _facts(part)] + view.structure
     text = " ".join(view.words)
@@ -82,12 +83,14 @@ class _View:
                 return
 
     def _show_text(self, part: Part) -> None:
-        pieces = self._start_and_end(part)
-        self._bytes_left -= sum(map(len, pieces))
-        pieces = [decode_transfer(piece, part.encoding) for piece in pieces]
-        is_html = part.media_type == "text/html"
-        charset = part.charset or (_meta_charset(pieces[0]) if is_html else "")
-        text = " ".join([decode_text(piece, charset) for piece in pieces])
+        is_html, charset, texts = part.media_type == "text/html", part.charset, list[str]()
+        for piece in self._start_and_end(part):
+            self._bytes_left -= len(piece)
+            decoded = decode_transfer(piece, part.encoding)
+            if is_html and not (charset or texts):
+                charset = _meta_charset(decoded)
+            texts.append(decode_text(decoded, charset))
+        text = " ".join(texts)
         if is_html:
             page = read_html(text)
             self.add(page.text, page.plain)
@@ -127,7 +130,7 @@ def _facts(part: Part) -> list[str]:
     facts = [kind, f"{kind};charset={charset}", f"{kind};encoding={part.encoding}"]
     if part.disposition:
         facts.append(f"{kind};{part.disposition}")
-    if extension := _EXTENSION.search(decode_header(part.filename[-_NAME_BYTES:])):
+    if (name := part.filename) and (extension := _EXTENSION.search(decode_header(name[-_NAME_BYTES:]))):
         facts.append(f"file.{extension[1].lower()}")
     return facts
 

@@ -53,15 +53,18 @@ class Head:
 
     def get(self, name: str) -> str:
         """The value of the first field of this lower-case name, or an empty string."""
-        match = _field_named(name).search(self._lower)
-        return self._lines[match.start(1) : match.end(1)] if match else ""
+        opening, field = _field_named(name)
+        # Most names that are asked for are absent, and `find` shows that faster than a pattern does.
+        if (at := self._lower.find(opening)) >= 0 and (match := field.search(self._lower, at)):
+            return self._lines[match.start(1) : match.end()]
+        return ""
 
     def lines(self, limit: int) -> list[str]:
         return self._lines.split("\n", limit + 1)[1 : limit + 1]
 
     def prose(self) -> str:
         """The start of a plain text, such as "Refund: I paid twice", that only looks like a message's fields."""
-        if self.get("from") or self.get("subject"):
+        if self.get("subject") or self.get("from"):
             return ""
         return " ".join(line for line in self.lines(MAX_PROSE_LINES) if line and not _USUAL_NAME.match(line))
 
@@ -87,5 +90,6 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
 
 
 @cache
-def _field_named(name: str) -> re.Pattern[bytes]:
-    return re.compile(rb"\n%b[ \t]*:[ \t]*(.*)" % name.encode())
+def _field_named(name: str) -> tuple[bytes, re.Pattern[bytes]]:
+    opening = f"\n{name}".encode()
+    return opening, re.compile(rb"%b[ \t]*:[ \t]*(.*)" % opening)

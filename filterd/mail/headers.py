@@ -1,7 +1,8 @@
 """The headers that the model reads: decoded, bounded, and without what filters, mail stores and clocks put there."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from filterd.config.header_names import LEFT_OUT
 from filterd.mail.decoding import decode_header
@@ -29,15 +30,16 @@ def read_headers(head: Head) -> tuple[tuple[str, str], ...]:
     lines = head.lines(MAX_HEADERS)
     for line in lines:
         written_name, _, value = line.partition(":")
-        if name := _kept_name(written_name[:100]):
-            text = _readable(name, value)
+        name, read = _reading_of(written_name[:100])
+        if name:
+            text = read(value)
             headers.append((name, text))
             room -= len(text)
             if room < 0:
                 break
     if room < 0 or len(lines) == MAX_HEADERS or head.end > MAX_HEAD_BYTES:
         missing = [name for name in _ESSENTIAL if name not in dict(headers)]
-        headers += [(name, _readable(name, value)) for name in missing if (value := head.get(name))]
+        headers += [(name, _READERS[name](value)) for name in missing if (value := head.get(name))]
         # A second From may stand among the fields that were not read.
         headers = [(name, text + CUT if name == "from" else text) for name, text in headers]
     return tuple(headers)
@@ -53,22 +55,27 @@ def without_filter_tags(subject: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _kept_name(written_name: str) -> str:
+def _reading_of(written_name: str) -> tuple[str, Callable[[str], str]]:
+    """The name under which it is kept, which is empty if it is left out, and what makes its value readable."""
     name = written_name.rstrip().lower()
-    return "" if LEFT_OUT.fullmatch(name) else name
+    return "" if LEFT_OUT.fullmatch(name) else name, _READERS.get(name, _text)
 
 
-def _readable(name: str, value: str) -> str:
-    if name in ("from", "authentication-results"):
-        read = _read_from if name == "from" else _as_written
-        return read(value[:MAX_VALUE_BYTES]).strip(" \t") + CUT * (len(value) > MAX_VALUE_BYTES)
-    if name == "received":
-        value = value.rsplit(";", 1)[0]
-    elif name in _SIGNATURES:
-        before, _, signature = value.partition(" b=")  # It is random bytes, and can be a third of a packed excerpt.
-        value = before + signature.partition(";")[2]
-    text = decode_header(value[:MAX_VALUE_BYTES]).strip()
-    return without_filter_tags(text) if name == "subject" else text
+def _text(value: str) -> str:
+    return decode_header(value[:MAX_VALUE_BYTES]).strip()
+
+
+def _received(value: str) -> str:
+    return _text(value.rsplit(";", 1)[0])
+
+
+def _signature(value: str) -> str:
+    before, _, signature = value.partition(" b=")  # It is random bytes, and can be a third of a packed excerpt.
+    return _text(before + signature.partition(";")[2])
+
+
+def _for_rules(read: Callable[[str], str], value: str) -> str:
+    return read(value[:MAX_VALUE_BYTES]).strip(" \t") + CUT * (len(value) > MAX_VALUE_BYTES)
 
 
 def _read_from(value: str) -> str:
@@ -87,3 +94,12 @@ def _read_from(value: str) -> str:
 
 def _as_written(value: str) -> str:
     return value.encode("latin-1").decode(errors="replace")
+
+
+_READERS: dict[str, Callable[[str], str]] = {
+    "subject": lambda value: without_filter_tags(_text(value)),
+    "from": partial(_for_rules, _read_from),
+    "authentication-results": partial(_for_rules, _as_written),
+    "received": _received,
+    **dict.fromkeys(_SIGNATURES, _signature),
+}

@@ -7,13 +7,15 @@ lines around the body play no part.
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from hashlib import blake2b
+
+from blake3 import blake3
 
 from filterd.mail import scan
 from filterd.mail.decoding import decode_header
 from filterd.mail.head import Head
 from filterd.mail.headers import without_filter_tags
 
+_DIGEST_BYTES = 16
 _MAX_FIELD_BYTES = 32 * 1024
 _BEFORE_BODY = re.compile(rb"[\r\n]*+(?:%b[\r\n]*+)?" % BOM_UTF8)
 _LINE_END = re.compile(rb"[\r\n](?<!\r\n)")
@@ -23,12 +25,17 @@ _QUOTED_FROM = re.compile(rb"\n>++From ")
 def message_id(raw: bytes, head: Head) -> str:
     sender, subject = _comparable(head.get("from")), without_filter_tags(_comparable(head.get("subject")))
     subject = subject or ("" if sender else _comparable(head.prose()))
-    digest = blake2b(f"{sender}\n{subject}".encode(), digest_size=16)
+    digest = blake3(f"{sender}\n{subject}".encode())
     line_start = b"\n"
     for piece in _body_pieces(raw, head.body):
-        digest.update(_QUOTED_FROM.sub(b"\nFrom ", line_start + scan.with_line_feeds(piece)))
+        lines = line_start + scan.with_line_feeds(piece)
+        digest.update(_QUOTED_FROM.sub(b"\nFrom ", lines) if b">" in lines else lines)
         line_start = b""
-    return digest.hexdigest()
+    return digest.hexdigest(_DIGEST_BYTES)
+
+
+def id_of_unreadable(raw: bytes) -> str:
+    return blake3(raw).hexdigest(_DIGEST_BYTES)
 
 
 def _comparable(value: str) -> str:

@@ -52,10 +52,11 @@ class Part(msgspec.Struct):
         given = self.disposition and _parameters(self.head.get("content-disposition")).get("filename")
         return given or self.parameters.get("name", "")
 
-    def walk(self) -> Iterator["Part"]:
-        yield self
+    def walk(self) -> list["Part"]:
+        parts = [self]
         for child in self.children:
-            yield from child.walk()
+            parts += child.walk()
+        return parts
 
 
 def parse(raw: bytes, start: int = 0) -> Part:
@@ -123,7 +124,7 @@ def _content_type(value: str) -> tuple[str, Mapping[str, str]]:
 
 
 def _first_word(value: str) -> str:
-    word = _WORD.search(value, 0, MAX_FIELD_BYTES)
+    word = value and _WORD.search(value, 0, MAX_FIELD_BYTES)
     return word[0].lower() if word else ""
 
 

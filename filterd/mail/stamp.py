@@ -53,6 +53,12 @@ def stamp(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = Fals
     return b"".join([raw[:start], *ours, newline if start < end else b"", memoryview(raw)[start:]])
 
 
+def may_bear_verdicts(fields: bytes) -> bool:
+    """False only if `stamp` would take nothing out of them."""
+    lower = fields.lower()
+    return b"x-spam-" in lower or b"x-filterd-" in lower
+
+
 def _runs_of_fields(raw: bytes, start: int, end: int) -> Iterator[bytes]:
     """A window of whole fields at a time, so that a flood of them lets other threads run."""
     while start < end:

@@ -1,7 +1,7 @@
 """The addresses that a message points to. They are only ever text: none is fetched or resolved."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 MAX_URLS = 50
@@ -15,12 +15,14 @@ _BARE_HOST = re.compile(rf"www\.(?<![\w/.@-]....){_REST}")
 _LINK = re.compile(r"(?:https?:|ftp:|mailto:|//|www\.)", re.IGNORECASE)
 
 
-def find_urls(links: Iterable[str], text: str) -> tuple[str, ...]:
+def find_urls(links: Sequence[str], text: str) -> tuple[str, ...]:
     """The distinct ones among an HTML part's `links`, then among those that `text` spells out.
 
     >>> find_urls(["cid:logo", " https://example.org/a "], "See www.example.org, or (HTTP://example.org/b).")
     ('https://example.org/a', 'HTTP://example.org/b', 'www.example.org')
     """
+    if not (links or "/" in text or "www." in text):
+        return ()
     linked = ("".join(link[: 2 * MAX_URL_CHARACTERS].split()) for link in links)
     urls: dict[str, None] = {}
     for url in islice(chain(filter(_LINK.match, linked), _spelled_out(text)), _MAX_CANDIDATES):

@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -40,7 +41,7 @@ class PastVerdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def of(
         cls, label: str, probabilities: Mapping[str, float], reason: str | None, rules: tuple[str, ...]
     ) -> "PastVerdict":
-        ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+        ranked = sorted(probabilities.items(), key=itemgetter(1), reverse=True)
         rest = [probability for _, probability in ranked[LIKELIEST_KEPT:]]
         return cls(label, dict(ranked[:LIKELIEST_KEPT]), sum(rest) / max(len(rest), 1), reason, rules)
 
@@ -120,7 +121,7 @@ class History:
         """Also drops what is past the bounds, so a call with no records is of use."""
         bounds = self._oldest(), int(self._config.max_size), int(self._config.excerpts_max_size)
         thread_bounds = time.time() - THREAD_DAYS * DAY, THREAD_BYTES
-        values = (value for record in records for value in record)
+        values = [value for record in records for value in record]
         await self._store.call(script("history/record", *bounds, *thread_bounds, self._config.audit_size, *values))
 
     async def erase(self, ids: Iterable[str]) -> None:

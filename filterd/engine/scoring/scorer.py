@@ -4,7 +4,6 @@ Scoring goes on without Redis, and a fault in it gives `unscored`.
 """
 
 import asyncio
-import hashlib
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -26,6 +25,7 @@ from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, tokenize
 from filterd.mail.envelope import Envelope
 from filterd.mail.excerpt import Message
+from filterd.mail.identity import id_of_unreadable
 from filterd.mail.reader import read_message
 from filterd.store.history import ThreadLabel
 
@@ -81,7 +81,7 @@ class Scorer:
             message = await work_on(raw, self._read, self._timeout)
             judgement = self.classify(message, known, await self.thread_labels(message, known))
         except Exception as fault:
-            judgement = self._unscored(message.id if message else await work_on(raw, _digest), known)
+            judgement = self._unscored(message.id if message else await work_on(raw, id_of_unreadable), known)
             log.error("id=%s is %s after %s", judgement.id, UNSCORED, describe(fault))
         self._count(judgement, time.perf_counter() - started)
         if envelope is not None and record:
@@ -112,7 +112,3 @@ class Scorer:
             self._counters.add(("verdicts", name, verdict.label))
             for rule in verdict.rules:
                 self._counters.add(("rule_hits", name, rule))
-
-
-def _digest(raw: bytes) -> str:
-    return hashlib.blake2b(raw, digest_size=16).hexdigest()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from filterd.engine.scoring.routing import Move
-from filterd.mail.stamp import stamp
+from filterd.mail.stamp import may_bear_verdicts, stamp
 from filterd.mail.subject import tagged_subject
 from filterd.protocols.milter import packets
 from filterd.protocols.milter.conversation import Mail
@@ -14,8 +14,7 @@ from filterd.protocols.wire.text import to_bytes
 
 def header_edits(head: bytes, mail: Mail, headers: Sequence[tuple[str, str]], tag: str, shadow: bool) -> bytes:
     """`head` is the message's fields, joined."""
-    has_verdicts = stamp(head, (), shadow=shadow) != head
-    changes = list(_without_verdicts(mail.fields, shadow)) if has_verdicts else []
+    changes = list(_without_verdicts(mail.fields, shadow)) if may_bear_verdicts(head) else []
     added = [(name.encode(), b" " + value.encode()) for name, value in headers]
     if tag and (subject := tagged_subject(head, tag)):
         if subject.span:
@@ -46,7 +45,7 @@ def _without_verdicts(fields: Sequence[bytes], shadow: bool) -> Iterator[tuple[b
     for field in fields:
         name = field.partition(b":")[0].rstrip()
         seen[name.lower()] += 1
-        if len(kept := stamp(field, (), shadow=shadow)) < len(field):
+        if may_bear_verdicts(field) and len(kept := stamp(field, (), shadow=shadow)) < len(field):
             yield name, seen[name.lower()], kept.partition(b":")[2].removesuffix(b"\r\n")
 
 

@@ -4,6 +4,7 @@ A mail server that is too old, or will not let us edit a message, raises Malform
 """
 
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 from filterd.protocols.milter.packets import MalformedError, packet
@@ -40,6 +41,7 @@ class Terms(NamedTuple):
     keeps_space: bool
 
 
+@lru_cache(maxsize=4)  # A mail server makes the same offer on each connection.
 def negotiate(offer: bytes) -> Terms:
     if len(offer) < _OPTIONS.size:
         raise MalformedError("its options are cut short")

@@ -16,7 +16,9 @@ PIECE_SIZE = 256 * 1024
 _END = b"\r\n.\r\n"
 _STARTS_OF_END = (b"\r\n.\r", b"\r\n.", b"\r\n", b"\r", b"")
 
-# Two patterns, since one that starts with a literal is searched for many times faster.
+# Each pattern starts with a literal, which is searched for many times faster, and also faster than by `bytes.find`.
+_FINAL_DOT = re.compile(rb"\n\.\r\n(?<=\r\n\.\r\n)")
+_LEADING_DOT = re.compile(rb"\n\.(?<=\r\n\.)")
 _LONE_DOT_AFTER_BARE_LF = re.compile(rb"\n\.(?<!\r\n\.)(?![^\r\n])")
 _LONE_DOT_AFTER_BARE_CR = re.compile(rb"\r\.(?![^\r\n])")
 # Before a line end or two bytes into a line, a cut parts no dot from what decides its meaning.
@@ -46,16 +48,15 @@ class MessageDecoder:
     def feed(self, data: bytes) -> bytes | None:
         """Gives what follows the message once it has ended, and None until then."""
         data = self._undecided + data
-        end = data.find(_END) if b"." in data else -1
-        if end >= 0:
-            self._collect(data[: end + 2])
-            return data[end + len(_END) :]
+        if b"." in data and (end := _FINAL_DOT.search(data)):
+            self._collect(data[: end.start() + 1])
+            return data[end.end() :]
         self._undecided = next(filter(data.endswith, _STARTS_OF_END))
         self._collect(data.removesuffix(self._undecided))
         return None
 
     def _collect(self, stuffed: bytes) -> None:
-        text = stuffed.replace(b"\r\n.", b"\r\n") if b"." in stuffed else stuffed
+        text = _LEADING_DOT.sub(b"\n", stuffed) if b"." in stuffed else stuffed
         if text and self._at_start:
             text, self._at_start = text[2:], False
         self._room -= len(text)
@@ -84,4 +85,4 @@ def _stuff(text: bytes) -> bytes:
     if b"." not in text:
         return text
     mended = _LONE_DOT_AFTER_BARE_CR.sub(b"\r\n.", _LONE_DOT_AFTER_BARE_LF.sub(b"\r\n.", text))
-    return mended.replace(b"\r\n.", b"\r\n..")
+    return _LEADING_DOT.sub(b"\n..", mended)

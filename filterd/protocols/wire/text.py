@@ -26,7 +26,7 @@ def printable(text: str) -> str:
     >>> printable("no such user\r\n250 Ok")
     'no such user??250 Ok'
     """
-    return _NOT_PRINTABLE.sub("?", text)
+    return text if text.isprintable() else _NOT_PRINTABLE.sub("?", text)
 
 
 def encode_xtext(text: str) -> str:
@@ -43,6 +43,8 @@ def decode_xtext(xtext: str) -> str:
     >>> decode_xtext("billing+2Beu+x@example.org")
     'billing+eu+x@example.org'
     """
+    if "+" not in xtext:
+        return xtext
     return to_text(_HEXCHAR.sub(lambda match: bytes([int(match[1], 16)]), to_bytes(xtext)))
 
 

@@ -29,7 +29,7 @@ end
 local function index(stored, amount)
   local indexed = cjson.decode(stored)
   local member = string.format('%s\1%017.6f%s', string.lower(indexed.author), indexed.time, id)
-  bump(key(classifier, 'authors'), indexed.author, amount)
+  add(key(classifier, 'authors'), indexed.author, amount)
   if amount > 0 then
     redis.call('ZADD', key(classifier, 'by_time'), indexed.time, id)
     redis.call('ZADD', key(classifier, 'by_author'), 0, member)
@@ -56,6 +56,7 @@ if lesson == '' then redis.call('HDEL', lessons, id) else redis.call('HSET', les
 local old_label, new_label = label_of(current), label_of(lesson)
 if current ~= '' then index(current, -1) end
 if lesson ~= '' then index(lesson, 1) end
+write_sums()
 if old_label == new_label and added == '' then return 'done' end
 local entry = redis.call('HGET', HISTORY, id)
 local first = entry and first_verdicts(entry)
@@ -64,15 +65,16 @@ if lesson == '' then
   redis.call('HDEL', key(classifier, 'excerpts'), id)
 else
   redis.call('HSETNX', key(classifier, 'excerpts'), id, excerpt)
-  bump(key(classifier, 'sizes'), new_label, 1)
+  add(key(classifier, 'sizes'), new_label, 1)
   if added == '' then redis.call('HSET', head, 'uncounted_at', redis.call('TIME')[1]) end
 end
-if current ~= '' then bump(key(classifier, 'sizes'), old_label, -1) end
+if current ~= '' then add(key(classifier, 'sizes'), old_label, -1) end
 redis.call('SADD', key(classifier, 'touched'), id)
 if first then
   tally(id, first, classifier, old_label, -1)
   tally(id, first, classifier, new_label, 1)
 end
+write_sums()
 if removed == '' and added == '' then return 'done' end
 
 local mass_slot = string.format('%d', 2 ^ cjson.decode(state[3]).recipe.bits)

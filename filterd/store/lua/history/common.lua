@@ -7,7 +7,7 @@ local ENTRY_OVERHEAD, TERM_OVERHEAD = 250, 100 -- what Redis spends beside the v
 local function put(hash, id, time, value, old_value)
   redis.call('HSET', hash, id, value)
   redis.call('ZADD', hash .. ':order', time, id)
-  redis.call('HINCRBY', BYTES, hash, #value + (old_value and -#old_value or ENTRY_OVERHEAD))
+  add(BYTES, hash, #value + (old_value and -#old_value or ENTRY_OVERHEAD))
 end
 
 -- The index is sorted by its members: a kind, a term, then the time and id of a message that has it.
@@ -16,7 +16,7 @@ local function index(id, first, envelope, amount)
   local function term(kind, text)
     if text == '' then return end
     local member = kind .. string.lower(text) .. suffix
-    local changed = amount > 0 and redis.call('ZADD', INDEX, 0, member) or redis.call('ZREM', INDEX, member)
+    local changed = amount > 0 and redis.call('ZADD', INDEX, '0', member) or redis.call('ZREM', INDEX, member)
     bytes = bytes + changed * (#member + TERM_OVERHEAD)
   end
   local sender, recipients, original_recipients, queue_id = unpack(cjson.decode(envelope))
@@ -27,7 +27,7 @@ local function index(id, first, envelope, amount)
     term('r', recipient)
     if original_recipients[at] ~= recipient then term('r', original_recipients[at] or '') end
   end
-  if bytes > 0 then redis.call('HINCRBY', BYTES, HISTORY, amount * bytes) end
+  add(BYTES, HISTORY, amount * bytes)
 end
 
 local function drop(hash, id)
@@ -43,7 +43,7 @@ local function drop(hash, id)
     end
     for envelope in string.gmatch(entry, '\n([^\n]+)') do index(id, first, envelope, -1) end
   end
-  redis.call('HINCRBY', BYTES, hash, -size - ENTRY_OVERHEAD)
+  add(BYTES, hash, -size - ENTRY_OVERHEAD)
   redis.call('HDEL', hash, id)
 end
 

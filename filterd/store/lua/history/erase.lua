@@ -4,3 +4,4 @@ for _, id in ipairs(ARGV) do
   drop(HISTORY, id)
   drop(RECENT, id)
 end
+write_sums()

@@ -2,18 +2,21 @@
 -- A message that is known keeps its first verdicts, and gains the envelope.
 
 local oldest, history_budget, recent_budget, oldest_thread, thread_budget, audit_size = unpack(ARGV, 1, 6)
+local DAY = 86400
 local MAX_ENTRY = 65536 -- each arrival writes the entry anew
 local MAX_THREAD = 32 * 33 -- the latest 32 ids
 local DROPS_A_CALL = 2000 -- more than a batch adds, and little enough not to hold Redis up
 
+local volumes = {}
+
 -- Each verdict is drawn at the rate that would have given audit_size yesterday, or today if that is busier already.
 local function draw_for_audit(id, time, classifier, verdict)
-  local day = math.floor(time / 86400)
-  local today = redis.call('HINCRBY', key(classifier, 'volume:' .. day), verdict.label, 1)
-  if today == 1 then redis.call('EXPIRE', key(classifier, 'volume:' .. day), 2 * 86400) end
-  local yesterday = tonumber(redis.call('HGET', key(classifier, 'volume:' .. day - 1), verdict.label) or 0)
-  local chance = math.min(1, audit_size / math.max(today, yesterday))
-  local lot = tonumber(string.sub(redis.sha1hex(time .. id .. classifier), 1, 8), 16) / 2 ^ 32
+  local today = key(classifier, string.format('volume:%d', time / DAY))
+  local yesterday = key(classifier, string.format('volume:%d', time / DAY - 1))
+  add(today, verdict.label, 1)
+  volumes[today] = true
+  local chance = math.min(1, audit_size / math.max(sum(today, verdict.label), sum(yesterday, verdict.label)))
+  local lot = tonumber(string.sub(redis.sha1hex(struct.pack('d', time) .. id .. classifier), 1, 8), 16) / 2 ^ 32
   if lot < chance then
     local drawn = { time = tonumber(time), weight = 1 / chance, verdict = verdict }
     redis.call('HSET', key(classifier, 'audit'), id, cjson.encode(drawn))
@@ -65,8 +68,8 @@ end
 local function prune(hash, before, budget)
   local expired = redis.call('ZCOUNT', hash .. ':order', '-inf', before)
   for dropped = 1, DROPS_A_CALL do
-    if dropped > expired and tonumber(redis.call('HGET', BYTES, hash) or 0) <= tonumber(budget) then break end
-    local id = redis.call('ZRANGE', hash .. ':order', 0, 0)[1]
+    if dropped > expired and sum(BYTES, hash) <= tonumber(budget) then break end
+    local id = redis.call('ZRANGE', hash .. ':order', '0', '0')[1]
     if not id then break end
     drop(hash, id)
   end
@@ -81,3 +84,5 @@ end
 prune(HISTORY, oldest, history_budget)
 prune(RECENT, oldest, recent_budget)
 prune(THREADS, oldest_thread, thread_budget)
+write_sums()
+for volume in pairs(volumes) do redis.call('EXPIRE', volume, 2 * DAY) end
