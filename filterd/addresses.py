@@ -105,3 +105,8 @@ def parse_next_hop(text: str) -> NextHop:
     raise ValueError(
         f"{text!r} is not smtp://HOST:PORT, lmtp://HOST:PORT, smtp:unix:PATH, lmtp:unix:PATH or maildir:PATH"
     )
+
+
+def without_password(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

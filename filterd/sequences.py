@@ -32,5 +32,10 @@ class Mapped(Sequence[T]):
     def __len__(self) -> int:
         return len(self._sources)
 
+    def __iter__(self) -> Iterator[T]:
+        """Some at a time: the code that makes them and the code that uses them do not fit the CPU's cache together."""
+        for sources in batches(self._sources, 64):
+            yield from list(map(self._make, sources))
+
     def __getitem__(self, at: Any) -> Any:
         return Mapped(self._make, self._sources[at]) if isinstance(at, slice) else self._make(self._sources[at])

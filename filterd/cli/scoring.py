@@ -29,14 +29,15 @@ def classify(
     json: Json = False,
 ) -> None:
     """Print the verdicts on messages, a line each."""
-    from filterd.cli import inputs
     from filterd.cli.session import with_engine
-    from filterd.engine.engine import Judgement
 
     if not paths:
         raise InvalidInputError("classify takes PATH..., or - for standard input")
 
     async def run(engine: "Engine") -> None:
+        from filterd.cli import inputs
+        from filterd.engine.engine import Judgement
+
         names = engine.names(classifier)
         sources = inputs.sources(paths, engine.config.max_message_size)
         await engine.sync()

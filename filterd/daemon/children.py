@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,8 @@ from filterd.errors import StoreError, describe
 from filterd.store.location import Location
 
 DRAIN_TIMEOUT = 30
+# After each system call the loop waits this long for a thread that reads a large message. The default is 5 ms.
+THREAD_TURN = 0.0001
 
 log = logging.getLogger("filterd")
 
@@ -73,6 +76,7 @@ def _run(lifeline: Lifeline, job: Callable[[asyncio.Event], Coroutine[Any, Any, 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     gc.freeze()
     gc.set_threshold(5000)  # Lower than a command's, so that no collection holds up mail for long.
+    sys.setswitchinterval(THREAD_TURN)
     uvloop.run(main())
 
 

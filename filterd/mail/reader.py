@@ -25,22 +25,25 @@ def read_message(raw: bytes, replies: bool = True) -> Message:
     >>> read_message(b"Subject: [SPAM] Hello\nContent-Type: text/html\n\n<p>Good <b>m</b>orning").excerpt.text
     'Good morning'
     """
-    root = mime.parse(raw, message_start(raw))
-    return Message(_id(raw, root.head), Excerpt(read_headers(root.head), *read_body(raw, root, replies)))
+    return _read(raw, mime.parse(raw, message_start(raw)), replies)
 
 
 def read_lesson(raw: bytes) -> Message:
     """Read mail that a person teaches from: the original, if another filter wrapped it in a report."""
     if _BLANK.fullmatch(raw):
         raise InvalidInputError("the message is empty")
-    original = unwrap(raw)
-    lesson = read_message(original)
+    original, root = unwrap(raw)
+    lesson = _read(original, root, replies=True)
     if original is raw:
         return lesson
     # If it was the wrapper that passed through filterd, the lesson is on that, and not on whatever a sender enclosed.
     head = Head(raw, message_start(raw), len(raw))
     wrapper_id = _id(raw, head)
     return Message(wrapper_id, lesson.excerpt) if head.get("x-filterd-id").strip() == wrapper_id else lesson
+
+
+def _read(raw: bytes, root: mime.Part, replies: bool) -> Message:
+    return Message(_id(raw, root.head), Excerpt(read_headers(root.head), *read_body(raw, root, replies)))
 
 
 def _id(raw: bytes, head: Head) -> str:

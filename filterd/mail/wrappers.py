@@ -11,13 +11,15 @@ from filterd.mail.head import message_start
 MAX_WRAPPERS = 4
 
 
-def unwrap(raw: bytes) -> bytes:
+def unwrap(raw: bytes) -> tuple[bytes, mime.Part]:
+    """The message, and its MIME tree."""
+    root = mime.parse(raw, message_start(raw))
     for _ in range(MAX_WRAPPERS):
-        original = _original(mime.parse(raw, message_start(raw)))
-        if original is None:
+        if (original := _original(root)) is None:
             break
         raw = decode_transfer(raw[original.start : original.end], original.encoding)
-    return raw
+        root = mime.parse(raw, message_start(raw))
+    return raw, root
 
 
 def _original(root: mime.Part) -> mime.Part | None:

@@ -11,7 +11,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlsplit
 
 from redis.asyncio import Redis
 from redis.asyncio.sentinel import MasterNotFoundError
@@ -24,6 +23,7 @@ from redis.exceptions import (
     RedisError,
 )
 
+from filterd.addresses import without_password
 from filterd.errors import StoreError
 from filterd.store.dialling import FailoverPool, make_pool
 
@@ -54,11 +54,6 @@ def by_digest(command: Command) -> Command:
 @cache
 def _digest(source: bytes) -> str:
     return hashlib.sha1(source, usedforsecurity=False).hexdigest()
-
-
-def without_password(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 class Store:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -37,7 +37,8 @@ INSTALL = "brew install redis" if sys.platform == "darwin" else "apt-get install
 
 
 class EmbeddedRedis:
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, meanwhile: Callable[[], object] = bool) -> None:
+        self._meanwhile = meanwhile
         self._data_dir = data_dir
         self._folder = data_dir / "redis"
         self._socket = self._folder / SOCKET
@@ -60,6 +61,7 @@ class EmbeddedRedis:
                 raise StoreError(f"cannot use the data_dir {self._data_dir}: {error.strerror}") from None
             cleanup.callback(self._stop_if_last)
             self.start()
+            self._meanwhile()
             self._wait_until_loaded()
             self._cleanup = cleanup.pop_all()
         return self

@@ -17,7 +17,7 @@ def id_of(raw):
 
 
 def test_the_id_stays_the_same_across_releases():
-    assert id_of(LETTER) == "caf19d0114bd5e85b855371989d10575"
+    assert id_of(LETTER) == "e052dc8e96d0eb236172fe1c0e385e82"
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,10 @@ MAX_RECIPIENTS = 10_000
 
 @dataclass(slots=True)
 class Mail:
-    """Each of `fields` is one header with its line end. `room` is the number of bytes that may still come."""
+    """Each of `fields` is one header with its line end. `room` is the number of bytes that may still come.
+
+    `raw` is the whole message, once it has ended.
+    """
 
     sender: MailPath
     client: str
@@ -30,8 +33,8 @@ class Mail:
     queue_id: str = ""
     recipients: list[MailPath] = field(default_factory=list)
     fields: list[bytes] = field(default_factory=list)
-    body: bytes = b""
-    _chunks: io.BytesIO = field(default_factory=io.BytesIO, compare=False)
+    raw: bytes = b""
+    _written: io.BytesIO = field(default_factory=io.BytesIO, compare=False)
 
     @property
     def is_too_large(self) -> bool:
@@ -40,10 +43,6 @@ class Mail:
     @property
     def envelope(self) -> Envelope:
         return envelope_of(self.sender, self.recipients, self.queue_id, self.client, self.user)
-
-    def raw(self) -> bytes:
-        """A long join lets other threads run, as long as every piece is `bytes`."""
-        return b"".join([*self.fields, b"\r\n", self.body])
 
     def add_recipient(self, data: bytes) -> None:
         self.room = self.room - len(data) if len(self.recipients) < MAX_RECIPIENTS else -1
@@ -54,6 +53,8 @@ class Mail:
         name, _, value = data.partition(b"\0")
         if not name or not value.endswith(b"\0"):
             raise MalformedError("a header lacks its name or its value")
+        if self._written.tell():
+            raise MalformedError("it sent a header after the body")
         self.room = self.room - len(data) if len(self.fields) < MAX_HEADERS else -1
         if self.room >= 0:
             self.fields.append((b"%b:%b\r\n" if self.keeps_space else b"%b: %b\r\n") % (name, value[:-1]))
@@ -61,11 +62,13 @@ class Mail:
     def add_body(self, data: bytes) -> None:
         self.room -= len(data)
         if self.room >= 0:
-            self._chunks.write(data)
+            if not self._written.tell():
+                self._written.write(b"".join([*self.fields, b"\r\n"]))
+            self._written.write(data)
 
     def end(self, last_chunk: bytes, queue_id: str) -> None:
         self.add_body(last_chunk)
-        self.body, self.queue_id = self._chunks.getvalue(), queue_id
+        self.raw, self.queue_id = self._written.getvalue(), queue_id
 
 
 class Conversation:

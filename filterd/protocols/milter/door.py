@@ -60,8 +60,7 @@ class MilterDoor(Door):
             return TEMPFAIL
 
     async def _edits(self, mail: Mail) -> bytes:
-        raw = await work_on(mail.body, lambda _: mail.raw())
-        treatment = await examine(self.engine, NAME, raw, mail.envelope)
+        treatment = await examine(self.engine, NAME, mail.raw, mail.envelope)
         shadow = self.engine.config.shadow
         edit = partial(header_edits, mail=mail, headers=treatment.headers, tag=treatment.subject_tag, shadow=shadow)
         edits = await work_on(b"".join(mail.fields), edit)

@@ -33,8 +33,9 @@ class Reply(NamedTuple):
         return self.code // 100 == 4
 
     def __bytes__(self) -> bytes:
-        *leading, last = self.text.split("\n")
-        return "".join([*(f"{self.code}-{line}\r\n" for line in leading), f"{self.code} {last}\r\n"]).encode()
+        leading, newline, last = self.text.rpartition("\n")
+        continued = newline and f"{self.code}-" + leading.replace("\n", f"\r\n{self.code}-") + "\r\n"
+        return f"{continued}{self.code} {last}\r\n".encode()
 
 
 class RefusalError(Exception):

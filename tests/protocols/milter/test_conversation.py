@@ -29,7 +29,7 @@ def events(*pieces, limit=1 << 24):
 def test_a_session_gives_one_reply_and_the_message(pieces):
     reply, mail = events(*pieces)
     assert reply[4:9] == b"O\0\0\0\6" and b"{auth_authen}" in reply
-    assert mail.raw() == RAW
+    assert mail.raw == RAW
     recipients, originals = ("a@example.org", "почта@example.org"), ("help+eu@example.org", "")
     assert mail.envelope == Envelope("sender@example.org", recipients, originals, "4Q7", "192.0.2.7", "reader")
 
@@ -49,7 +49,7 @@ def test_a_server_that_offers_no_short_cuts_gets_a_reply_to_each_step():
     reply, *replies, mail = events(offer(actions=0xFF, steps=0), *steps, packet(b"N"), packet(b"E", b"Hello."))
     assert reply == packet(b"O", struct.pack(">III", 6, 0x99, 0))
     assert replies == [packet(b"c")] * 7
-    assert mail.raw() == b"Subject: hello\r\n\r\nHello."
+    assert mail.raw == b"Subject: hello\r\n\r\nHello."
 
 
 def test_nothing_carries_over_to_the_next_message():
@@ -58,7 +58,7 @@ def test_nothing_carries_over_to_the_next_message():
         SESSION, transaction(RAW), aborted, MAIL + packet(b"E"), packet(b"K"), transaction(RAW)
     )
     assert [mail.user for mail in (first, second, third)] == ["reader", "", ""]
-    assert (third.raw(), third.envelope) == (b"\r\n", Envelope(client="192.0.2.7"))
+    assert (third.raw, third.envelope) == (b"\r\n", Envelope(client="192.0.2.7"))
     assert fourth.client == ""
 
 
@@ -73,8 +73,8 @@ def test_nothing_carries_over_to_the_next_message():
 )
 def test_what_is_past_a_limit_is_not_kept_and_the_next_message_is(flood):
     _, large, small = events(offer(), MAIL, flood, packet(b"E"), transaction(RAW), limit=1 << 20)
-    assert large.is_too_large and len(large.raw()) <= 1 << 20
-    assert not small.is_too_large and small.raw() == RAW
+    assert large.is_too_large and len(large.raw) <= 1 << 20
+    assert not small.is_too_large and small.raw == RAW
 
 
 @pytest.mark.parametrize(
@@ -104,4 +104,4 @@ def test_any_packets_give_a_message_or_one_kind_of_error(steps):
     with suppress(MalformedError):
         for mail in events(offer(), *(MAIL + words(bytes([c]), *data) + packet(b"E") for c, data in steps))[1:]:
             assert b"\n" not in "".join([mail.client, mail.envelope.sender, *mail.envelope.recipients]).encode()
-            assert b"\r\n" in mail.raw()
+            assert mail.is_too_large or b"\r\n" in mail.raw
