@@ -22,7 +22,8 @@ from pathlib import Path
 from filterd.addresses import MaildirHop
 from filterd.cli.output import print_table
 from filterd.config.loading import PREFIX, load_config
-from filterd.config.schema import HAM, SPAM, Config
+from filterd.config.schema import Config
+from filterd.config.values import HAM, SPAM
 from filterd.daemon.listeners import bind_all
 from filterd.engine.engine import Engine
 from filterd.engine.quality.review import Review

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from filterd.cli.output import percent, print_table
-from filterd.config.schema import UNSURE
+from filterd.config.values import UNSURE
 from filterd.toolbox.evaluation import Evaluation
 
 MAX_MATRIX_WIDTH = 100

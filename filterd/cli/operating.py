@@ -17,9 +17,9 @@ commands = typer.Typer()
 @commands.command()
 def serve(context: typer.Context) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
-    from filterd.cli.journal import start_logging
     from filterd.config.loading import load_config
     from filterd.daemon.supervisor import serve
+    from filterd.journal import start_logging
 
     start_logging()
     serve(lambda: load_config(context.obj))

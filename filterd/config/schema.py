@@ -28,11 +28,9 @@ from filterd.config.doors import (
     SubmissionConfig,
 )
 from filterd.config.rules import Rules, check_rules
-from filterd.config.values import HAM as HAM
-from filterd.config.values import SPAM as SPAM
-from filterd.config.values import UNSCORED as UNSCORED
-from filterd.config.values import UNSURE as UNSURE
 from filterd.config.values import (
+    HAM,
+    SPAM,
     Count,
     Label,
     LocalPath,

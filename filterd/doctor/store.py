@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from filterd.config.schema import HAM, SPAM, Config
+from filterd.config.schema import Config
+from filterd.config.values import HAM, SPAM
 from filterd.doctor.findings import Finding, failure, ok, warning
 from filterd.doctor.redis_server import check_access, check_server
 from filterd.engine.engine import Engine

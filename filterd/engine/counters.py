@@ -4,7 +4,8 @@ import mmap
 from bisect import bisect_left
 from collections.abc import Hashable
 
-from filterd.config.schema import UNSCORED, UNSURE, Config
+from filterd.config.schema import Config
+from filterd.config.values import UNSCORED, UNSURE
 
 SUPERVISOR_ROW, TRAINER_ROW = -1, -2
 GAUGES = ("synced_at", "serving")

@@ -14,7 +14,7 @@ from filterd.engine.learning.refit import refit
 from filterd.engine.learning.teaching import Teacher
 from filterd.engine.names import check_id, known_name
 from filterd.engine.scoring.explain import Explanation, explain
-from filterd.engine.scoring.recorder import INTERVAL, Recorder
+from filterd.engine.scoring.recorder import Recorder, wait_for_other_workers
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.scorer import NO_ENVELOPE, Scorer, work_on
 from filterd.engine.scoring.verdict import Judgement
@@ -79,7 +79,7 @@ class Engine:
         id = check_id(id)
         await self.recorder.flush()
         if (excerpt := await self._stored_excerpt(id)) is None:
-            await asyncio.sleep(3 * INTERVAL)  # The worker that saw it may not have written it yet.
+            await wait_for_other_workers()
             excerpt = await self._stored_excerpt(id)
         if excerpt is None:
             raise NotFoundError(f"no recent or taught message has the id {id}: give the message itself")

@@ -81,8 +81,8 @@ def _for_rules(read: Callable[[str], str], value: str) -> str:
 def _read_from(value: str) -> str:
     """Names are decoded, but cannot become an address or hide one (RFC 2047 section 5).
 
-    >>> _read_from("=?utf-8?q?=3Cbilling=40example.org=3E?= <sales@example.net>")
-    '＜billing＠example.org＞ <sales@example.net>'
+    >>> _read_from("=?utf-8?q?=3Cbilling=40example.org=3E?= <sales@other.example.org>")
+    '＜billing＠example.org＞ <sales@other.example.org>'
     """
     if value.isascii() and "=?" not in value:
         return value

@@ -7,10 +7,11 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from filterd.config.schema import SPAM, Config
+from filterd.config.schema import Config
+from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, Judgement
-from filterd.engine.passage import Treatment
 from filterd.engine.scoring.headers import REQUIRED_SCORE, spam_score, verdict_headers
+from filterd.engine.treatment import Treatment
 from filterd.mail.envelope import Envelope
 
 _NOT_IN_A_SYMBOL = re.compile(r"\W")

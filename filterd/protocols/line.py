@@ -98,7 +98,10 @@ class Line(asyncio.Protocol):
 
     def _change(self) -> asyncio.Future[None]:
         """One timer that looks at the clock costs less than a new timer for each wait."""
-        self._due = self.deadline or time.monotonic() + self.patience
+        now = time.monotonic()
+        self._due = self.deadline or now + self.patience
+        if self._due <= now:
+            raise TimeoutError
         if self._due < self._timer_due:
             self._start_timer()
         self._waiter = self._loop.create_future()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from filterd.config.schema import UNSURE
+from filterd.config.values import UNSURE
 from filterd.engine.quality.window import RuleQuality, rule_quality
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.excerpt import Message

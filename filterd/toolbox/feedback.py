@@ -4,7 +4,8 @@ import random
 from collections import Counter
 from typing import NamedTuple
 
-from filterd.config.schema import HAM, ClassifierConfig
+from filterd.config.schema import ClassifierConfig
+from filterd.config.values import HAM
 from filterd.engine.scoring.verdict import minimums
 
 

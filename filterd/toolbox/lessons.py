@@ -7,7 +7,8 @@ from itertools import accumulate, pairwise
 
 from pydantic import ValidationError
 
-from filterd.config.schema import SPAM, ClassifierConfig, Config, LabelsConfig, SpamConfig
+from filterd.config.schema import ClassifierConfig, Config, LabelsConfig, SpamConfig
+from filterd.config.values import SPAM
 from filterd.engine.names import known_name
 from filterd.errors import InvalidInputError
 from filterd.mail.excerpt import Message

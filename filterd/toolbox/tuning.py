@@ -10,7 +10,8 @@ from math import sqrt
 import msgspec
 import numpy as np
 
-from filterd.config.schema import HAM, SPAM, ClassifierConfig, SpamConfig
+from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import HAM, SPAM
 from filterd.errors import InvalidInputError
 from filterd.model.information import Floats
 from filterd.toolbox.evaluation import Evaluation, Trial, errors, score, summarise, surprises

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from filterd.config.schema import SPAM
+from filterd.config.values import SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.stewardship.sessions import Session
 from filterd.engine.stewardship.tokens import Caller

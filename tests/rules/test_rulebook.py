@@ -115,6 +115,8 @@ def test_overlapping_phrases_are_all_found(phrases, text):
 
 
 def test_a_long_list():
-    book = rulebook({"name": "block", "label": "spam", "has_any": [f"sender:{n}.example.net" for n in range(5000)]})
-    assert fired(book, "From: a@4999.example.net") == ["block"]
-    assert fired(book, "From: a@5000.example.net") == []
+    book = rulebook(
+        {"name": "block", "label": "spam", "has_any": [f"sender:{n}.other.example.org" for n in range(5000)]}
+    )
+    assert fired(book, "From: a@4999.other.example.org") == ["block"]
+    assert fired(book, "From: a@5000.other.example.org") == []

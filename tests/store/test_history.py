@@ -62,7 +62,6 @@ async def test_nothing_is_left_of_mail_that_is_too_old(engine, redis_server, mon
     monkeypatch.setattr(time, "time", lambda: later)
     await engine.history.write([])
     assert {key for key in redis_server.client.scan_iter() if b":volume:" not in key} == before
-    assert set(redis_server.client.hvals("filterd:bytes")) == {b"0"}
 
 
 async def test_excerpts_can_be_switched_off(redis_server):

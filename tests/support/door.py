@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from filterd.config.doors import RelayConfig
 from filterd.engine.scoring.routing import Move
 from filterd.mail.envelope import Envelope
-from filterd.protocols.smtp import MailDoor
+from filterd.protocols.smtp.door import MailDoor
 
 HELLO = b"Subject: hello\r\n\r\nHello.\r\n"
 STAMP = b"X-Filterd-Spam: ham\r\n"

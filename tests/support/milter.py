@@ -23,7 +23,7 @@ def offer(version=6, actions=0x1FF, steps=ALL_STEPS):
     return packet(b"O", struct.pack(">III", version, actions, steps))
 
 
-CONNECT = packet(b"C", b"mx.example.net\x004\x00\x19192.0.2.7\0")
+CONNECT = packet(b"C", b"mx.other.example.org\x004\x00\x19192.0.2.7\0")
 GREETING = offer() + CONNECT
 
 

@@ -7,7 +7,8 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from filterd.config.schema import HAM, SPAM, AuthenticatedConfig
+from filterd.config.schema import AuthenticatedConfig
+from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine, work_on
 from filterd.errors import NotFoundError
 from filterd.mail.envelope import Envelope

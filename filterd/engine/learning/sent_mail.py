@@ -8,7 +8,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from filterd.config.schema import HAM, SPAM
+from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine, work_on
 from filterd.errors import FilterdError, describe
 from filterd.mail.excerpt import Message

@@ -5,7 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from filterd.config.schema import SPAM, UNSCORED, UNSURE, ClassifierConfig, SpamConfig
+from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import SPAM, UNSCORED, UNSURE
 from filterd.engine.quality.status import ClassifierStatus
 from filterd.engine.quality.window import Window
 from filterd.model.quality import Figure, ratio, with_interval

@@ -42,13 +42,19 @@ class Review:
         """Only an answer given here counts for the audit: reports would crowd it with errors. It is a lesson too."""
         if not await self._audits.is_drawn(id):
             raise NotFoundError("that message is not in the audit sample")
+        answer = Lesson(self._teacher.label(label), author, time.time())
         outcome = await self._teacher.learn(label, await self._engine.recall(id), author)
-        await self._audits.set_answer(id, Lesson(self._teacher.label(label), author, time.time()))
+        await self._audits.set_answer(id, answer)
         return outcome
 
     async def undo(self, id: str, author: str) -> Outcome:
         """Takes back an author's latest word on a message, and any audit answer with it."""
-        outcome = await self._teacher.retract(id, author)
-        if (answer := (await self._audits.answers()).get(id)) and answer.author == author:
-            await self._audits.set_answer(id, None)
+        answer = (await self._audits.answers()).get(id)
+        if not answer or answer.author != author:
+            return await self._teacher.retract(id, author)
+        [entry] = await self._teacher.ledger.entries([id])
+        # An answer that repeated an earlier ruling made no lesson, and that ruling stays.
+        is_repeat = entry and entry.lesson.time < answer.time
+        outcome = "known" if is_repeat else await self._teacher.retract(id, author)
+        await self._audits.set_answer(id, None)
         return outcome

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from filterd.config.schema import HAM, SPAM, ClassifierConfig, SpamConfig
+from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import recipe_for

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from filterd.config.schema import UNSCORED, UNSURE
+from filterd.config.values import UNSCORED, UNSURE
 from filterd.engine.engine import Engine
 from filterd.model.audit import Answer, audited_quality, calibrated_weights
 from filterd.model.quality import Figure, LabelQuality, label_quality, ratio, reported_confusion

@@ -4,7 +4,8 @@ import math
 import sys
 from collections.abc import Mapping
 
-from filterd.config.schema import HAM, SPAM, Config, SpamConfig
+from filterd.config.schema import Config, SpamConfig
+from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.verdict import Verdict, logit
 
 REQUIRED_SCORE = 5.0

@@ -39,6 +39,11 @@ class Arrival(msgspec.Struct, frozen=True, gc=False):
     threaded: bool
 
 
+async def wait_for_other_workers() -> None:
+    """Until the history has a message that has just passed, whichever worker saw it."""
+    await asyncio.sleep(3 * INTERVAL)
+
+
 class Recorder:
     def __init__(self, history: History, counters: Counters) -> None:
         self.history = history

@@ -5,7 +5,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from filterd.config.actions import Action, mailboxes
-from filterd.config.schema import SPAM, ClassifierConfig, Config, LabelsConfig
+from filterd.config.schema import ClassifierConfig, Config, LabelsConfig
+from filterd.config.values import SPAM
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.envelope import Envelope
 from filterd.mail.head import Head, message_start

@@ -11,7 +11,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from filterd.config.schema import UNSCORED, Config
+from filterd.config.schema import Config
+from filterd.config.values import UNSCORED
 from filterd.engine.background import run_abandonable
 from filterd.engine.counters import Counters
 from filterd.engine.scoring.classifier import Classifier, rulebook_for

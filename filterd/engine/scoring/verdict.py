@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.config.schema import HAM, SPAM, UNSCORED, UNSURE, ClassifierConfig, SpamConfig
+from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import HAM, SPAM, UNSCORED, UNSURE
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -1,6 +1,5 @@
 """Erases all that is stored about one address: mail from it, to it or naming it, and what it taught."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ import msgspec
 from filterd.engine.engine import Engine
 from filterd.engine.learning.bulk import bring_up_to_date
 from filterd.engine.learning.spool import Spool
-from filterd.engine.scoring.recorder import INTERVAL
+from filterd.engine.scoring.recorder import wait_for_other_workers
 from filterd.engine.stewardship import oversight
 from filterd.errors import InvalidInputError, StoreError
 from filterd.mail.excerpt import Excerpt
@@ -76,7 +75,7 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
         Spool(engine, engine.config.spool.path).erase(
             lambda report: is_mentioned(report.author) or in_excerpt(read_message(report.raw).excerpt)
         )
-    await asyncio.sleep(3 * INTERVAL)  # Workers may still hold the record of a message that has just passed.
+    await wait_for_other_workers()
     ids = await engine.store.fields_where(keys.HISTORY, lambda entry: is_mentioned(entry.decode()))
     ids |= await engine.store.fields_where(keys.RECENT_EXCERPTS, in_packed)
     names = await Ledger.classifiers(engine.store)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from filterd.config.schema import SPAM
+from filterd.config.values import SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.learning import precedence
 from filterd.engine.learning.bulk import bring_up_to_date

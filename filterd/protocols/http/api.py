@@ -7,14 +7,14 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from filterd import metrics
-from filterd.config.schema import HAM, SPAM
+from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.names import check_author, check_id
-from filterd.engine.passage import log_message
 from filterd.engine.quality.status import read_status
 from filterd.engine.stewardship.oversight import LessonFilter, list_lessons
 from filterd.engine.stewardship.search import search
 from filterd.engine.stewardship.tokens import Caller
+from filterd.engine.treatment import log_message
 from filterd.errors import (
     FilterdError,
     ForbiddenError,

@@ -7,7 +7,7 @@ import logging
 from functools import partial
 
 from filterd.engine.engine import Engine, work_on
-from filterd.engine.passage import TurnedBackError, examine
+from filterd.engine.treatment import TurnedBackError, examine
 from filterd.errors import describe
 from filterd.protocols.admission import Refusal
 from filterd.protocols.door import Client, Door

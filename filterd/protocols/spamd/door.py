@@ -5,7 +5,7 @@ import logging
 import time
 from functools import partial
 
-from filterd.config.schema import SPAM
+from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, work_on
 from filterd.engine.names import check_author
 from filterd.errors import (

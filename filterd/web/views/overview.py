@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from filterd.config.schema import SPAM, UNSCORED, UNSURE
+from filterd.config.values import SPAM, UNSCORED, UNSURE
 from filterd.engine.quality.health import window_figure
 from filterd.engine.quality.overview import (
     BASES,

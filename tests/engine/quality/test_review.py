@@ -51,6 +51,15 @@ async def test_an_answer_can_be_undone_and_leaves_with_its_message(engine):
     assert (await read_window(engine, "spam")).answered.samples == 0
 
 
+async def test_undoing_an_answer_leaves_the_ruling_that_it_repeated(engine):
+    id, review = (await engine.judge(message("ham", 1), Envelope())).id, Review(engine, "spam")
+    await engine.teacher("spam").learn("ham", read("ham", 1), "auditor")
+    await review.answer_audit(id, "ham", "auditor")
+    assert await review.undo(id, "auditor") == "known"
+    assert await review.open_audits() == [id]
+    assert await engine.teacher("spam").ledger.ids() == {id}
+
+
 async def test_the_most_uncertain_mail_comes_first_until_it_is_taught(redis_server):
     async with open_engine(redis_server.url, history={"audit_size": 0}) as engine:
         await train(engine)

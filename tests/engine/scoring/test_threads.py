@@ -1,6 +1,6 @@
 import pytest
 
-from filterd.engine.passage import pass_through
+from filterd.engine.treatment import pass_through
 from filterd.mail.envelope import Envelope
 from filterd.mail.reader import read_message
 from tests.support.engines import open_engine, train

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from filterd.engine.passage import pass_through
 from filterd.engine.scoring.routing import Move
+from filterd.engine.treatment import pass_through
 from filterd.mail.envelope import Envelope
 from filterd.mail.reader import read_message
 from filterd.protocols.milter.edits import recipient_edits

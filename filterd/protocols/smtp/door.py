@@ -11,10 +11,10 @@ from filterd.config.doors import RelayConfig
 from filterd.mail.envelope import Envelope
 from filterd.protocols import admission
 from filterd.protocols.door import Client, Door
-from filterd.protocols.maildir import Maildir
-from filterd.protocols.passage import Filtered, Refusal, Route
-from filterd.protocols.relay import Relay
-from filterd.protocols.smtp_session import Session, SessionSettings
+from filterd.protocols.hop.maildir import Maildir
+from filterd.protocols.hop.relay import Relay
+from filterd.protocols.smtp.passage import Filtered, Refusal, Route
+from filterd.protocols.smtp.session import Session, SessionSettings
 from filterd.protocols.tls import HopTls, server_context
 from filterd.protocols.wire.replies import Reply
 

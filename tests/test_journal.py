@@ -4,7 +4,7 @@ import sys
 
 PROGRAM = """
 import logging
-from filterd.cli.journal import start_logging
+from filterd.journal import start_logging
 
 start_logging()
 logging.getLogger("filterd").info("id=%s", "abc")

@@ -14,7 +14,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-from filterd.protocols.delivery import DeliveryError
+from filterd.protocols.hop.delivery import DeliveryError
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
 

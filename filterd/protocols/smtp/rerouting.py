@@ -8,7 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from filterd.engine.scoring.routing import Move
-from filterd.protocols.delivery import DeliveryError, Transaction
+from filterd.protocols.hop.delivery import DeliveryError, Transaction
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 from urllib.parse import quote
 
-from filterd.config.schema import SPAM, Config
+from filterd.config.schema import Config
+from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, Judgement, work_on
 from filterd.engine.learning.reports import report_labels, teach_report
 from filterd.engine.learning.sent_mail import teach_later
@@ -19,6 +20,7 @@ from filterd.engine.names import MAX_AUTHOR
 from filterd.engine.scoring.headers import verdict_headers
 from filterd.engine.scoring.routing import ROUTED_HEADER, Move, plan_moves, was_routed
 from filterd.errors import FilterdError
+from filterd.journal import write_line
 from filterd.mail.envelope import Envelope
 from filterd.mail.head import has_head, message_start
 from filterd.mail.stamp import stamp
@@ -159,13 +161,5 @@ def log_message(
 ) -> None:
     verdicts = "".join([f" {name}={verdict.label}" for name, verdict in judgement.verdicts.items()])
     queue_id = quote(envelope.queue_id[:64], errors="replace") if envelope.queue_id else "-"
-    log.info(
-        "id=%s queue_id=%s%s%s door=%s outcome=%s ms=%.1f",
-        judgement.id,
-        queue_id,
-        verdicts,
-        remarks,
-        door,
-        outcome,
-        seconds * 1e3,
-    )
+    line = f"id={judgement.id} queue_id={queue_id}{verdicts}{remarks} door={door} outcome={outcome}"
+    write_line("INFO", f"{line} ms={seconds * 1e3:.1f}")  # A record for `logging` would cost more than the write.

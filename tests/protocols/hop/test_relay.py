@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from filterd.protocols import relay
+from filterd.protocols.hop import relay
 from tests.support.door import HELLO, STAMP, Door, open_door, until
 from tests.support.next_hop import DROP, HANG, NextHopServer
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 
 from filterd.addresses import Address, ServerHop, TcpAddress
-from filterd.protocols.delivery import DeliveryError
+from filterd.protocols.hop.delivery import DeliveryError
 from filterd.protocols.line import Line
 from filterd.protocols.tls import HopTls, explain
 from filterd.protocols.wire.dots import encode_message

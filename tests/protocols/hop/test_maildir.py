@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from filterd.protocols.maildir import store
+from filterd.protocols.hop.maildir import store
 from tests.support.door import HELLO, STAMP, open_door
 
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from filterd.protocols.door import Client
-from filterd.protocols.passage import Passage, Route
-from filterd.protocols.smtp_dialogue import Dialogue
+from filterd.protocols.smtp.dialogue import Dialogue
+from filterd.protocols.smtp.passage import Passage, Route
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import parse_recipient, parse_sender
 from filterd.protocols.wire.replies import RefusalError, Reply

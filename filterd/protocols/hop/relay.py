@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
 from filterd.addresses import ServerHop
-from filterd.protocols.delivery import DeliveryError
-from filterd.protocols.hop_connection import HopConnection
+from filterd.protocols.hop.connection import HopConnection
+from filterd.protocols.hop.delivery import DeliveryError
 from filterd.protocols.tls import HopTls
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import MailPath

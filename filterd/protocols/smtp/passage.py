@@ -10,13 +10,13 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from filterd.engine.passage import TurnedBackError
 from filterd.engine.scoring.routing import Move
+from filterd.engine.treatment import TurnedBackError
 from filterd.errors import describe
 from filterd.mail.envelope import Envelope
 from filterd.protocols import admission
-from filterd.protocols.delivery import DeliveryError, Destination
-from filterd.protocols.rerouting import Rerouting
+from filterd.protocols.hop.delivery import DeliveryError, Destination
+from filterd.protocols.smtp.rerouting import Rerouting
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import MailPath, envelope_of
 from filterd.protocols.wire.replies import Reply

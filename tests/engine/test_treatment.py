@@ -1,14 +1,13 @@
 """The policies that every mail door shares: rejecting, authenticated mail, and corrections by mail."""
 
 import asyncio
-import logging
 from contextlib import asynccontextmanager
 
 import pytest
 
 from filterd.engine.engine import Engine
 from filterd.engine.learning import sent_mail
-from filterd.engine.passage import TurnedBackError, pass_through
+from filterd.engine.treatment import TurnedBackError, pass_through
 from filterd.mail.envelope import Envelope
 from filterd.mail.reader import read_message
 from filterd.store.connection import Store
@@ -87,7 +86,7 @@ async def test_authenticated_mail_leaves_no_trace_and_loses_only_forged_verdicts
 async def test_the_filter_can_score_authenticated_mail_but_for_a_mere_report(trained):
     async with trained({"filter": True}) as engine:
         assert b"X-Spam-Flag: YES" in await send(engine, SPAM)
-        assert b"X-Spam-Flag: YES" in await send(engine, SPAM, "spam@example.org", "victim@example.net")
+        assert b"X-Spam-Flag: YES" in await send(engine, SPAM, "spam@example.org", "victim@other.example.org")
         assert await send(engine, forward(part(SPAM)), "spam@example.org") == forward(part(SPAM))
 
 
@@ -141,14 +140,13 @@ async def test_sent_mail_overturns_no_lesson_and_waits_in_bounded_numbers(redis_
     ],
     ids=range(10),
 )
-async def test_a_report_teaches_what_it_encloses_and_goes_on_as_it_is(trained, report, to, lessons, caplog):
-    caplog.set_level(logging.INFO)
+async def test_a_report_teaches_what_it_encloses_and_goes_on_as_it_is(trained, report, to, lessons, capfd):
     async with trained() as engine:
         await send(engine, report, *to.split(), user="")
         assert await taught(engine) == {}
         assert await send(engine, report, *to.split()) == report
         assert await taught(engine) == lessons
-    assert (f"taught={len(lessons)}" in caplog.text) == (to != "colleague@example.org")
+    assert (f"taught={len(lessons)}" in capfd.readouterr().err) == (to != "colleague@example.org")
 
 
 async def test_the_submission_door_knows_the_user_by_the_sender_and_an_alias_by_orcpt(trained):

@@ -1,0 +1,1 @@
+"""The SMTP and LMTP door, which passes each message on before it answers."""
