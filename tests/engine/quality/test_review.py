@@ -54,6 +54,7 @@ async def test_an_answer_can_be_undone_and_leaves_with_its_message(engine):
 async def test_undoing_an_answer_leaves_the_ruling_that_it_repeated(engine):
     id, review = (await engine.judge(message("ham", 1), Envelope())).id, Review(engine, "spam")
     await engine.teacher("spam").learn("ham", read("ham", 1), "auditor")
+    await engine.recorder.flush()
     await review.answer_audit(id, "ham", "auditor")
     assert await review.undo(id, "auditor") == "known"
     assert await review.open_audits() == [id]
