@@ -25,7 +25,7 @@ from filterd.engine.stewardship.tokens import admin_token
 from filterd.errors import FilterdError, InvalidInputError, StoreError, StoreFormatError, describe
 from filterd.store.location import Location, locate_store
 
-TICK = 0.1
+TICK = 0.25
 
 log = logging.getLogger("filterd")
 

@@ -21,7 +21,7 @@ from filterd.mail.envelope import Envelope
 from filterd.mail.excerpt import Excerpt
 from filterd.store.history import History, PastVerdict, Record
 
-INTERVAL = 0.1
+INTERVAL = 0.25
 BATCH = 200
 MAX_WAITING_BYTES = 24 << 20
 PACKED_TOGETHER = 32  # The compressor is twice as fast once it is in the CPU's cache.
@@ -41,7 +41,7 @@ class Arrival(msgspec.Struct, frozen=True, gc=False):
 
 async def wait_for_other_workers() -> None:
     """Until the history has a message that has just passed, whichever worker saw it."""
-    await asyncio.sleep(3 * INTERVAL)
+    await asyncio.sleep(2 * INTERVAL)
 
 
 class Recorder:
