@@ -7,9 +7,9 @@ import asyncio
 import logging
 import socket
 import ssl
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any
 
 from filterd.config.doors import DoorConfig
@@ -18,6 +18,7 @@ from filterd.protocols.admission import AllowList, Refusal, client_name
 from filterd.protocols.line import Line
 
 LINGER = 2
+GRACE_SECONDS = 0.5
 TLS_FAREWELL_SECONDS = 5  # An idle client never answers our close_notify.
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Client(Line):
 
 
 class Door(ABC):
-    """With `tls`, every connection begins with a handshake."""
+    """With `tls`, every connection begins with a handshake. It `is_draining` a grace after it stops accepting."""
 
     _server: asyncio.Server
 
@@ -52,12 +53,14 @@ class Door(ABC):
         self, name: str, config: DoorConfig, count_refusal: Callable[[Refusal], None], tls: ssl.SSLContext | None = None
     ) -> None:
         self.name = name
+        self.is_accepting = True
         self.is_draining = False
         self._limits = config
         self._allow_list = AllowList(config)
         self._count = count_refusal
         self._implicit_tls = tls
         self._clients: set[Client] = set()
+        self._arriving = 0  # One whose handshake fails stays counted, which only makes a drain wait out its grace.
 
     @abstractmethod
     async def converse(self, client: Client) -> None:
@@ -74,7 +77,7 @@ class Door(ABC):
         """Serves on a bound socket, which other workers may share. The door closes it when it drains."""
         tls, patience = self._implicit_tls, self._limits.idle_timeout
         self._server = await asyncio.get_running_loop().create_server(
-            partial(Client, self._attend, patience, tls is not None),
+            self._new_client,
             sock=listener,
             backlog=socket.SOMAXCONN,
             ssl=tls,
@@ -84,8 +87,10 @@ class Door(ABC):
 
     async def drain(self, timeout: float) -> None:
         """Stops accepting, sends idle clients away, and gives requests under way `timeout` seconds to finish."""
-        self.is_draining = True
+        self.is_accepting = False
         self._server.close()
+        await self._give_grace(min(GRACE_SECONDS, timeout))
+        self.is_draining = True
         for client in self._clients:
             if not (client.is_busy or client.unread):
                 client.task.cancel()
@@ -94,11 +99,22 @@ class Door(ABC):
             client.task.cancel()
         await self._wait_for_clients(None)
 
+    async def _give_grace(self, seconds: float) -> None:
+        """A client that has just connected, or just had a reply, looks idle while its next words are on their way."""
+        end = time.monotonic() + seconds
+        while (self._arriving or self._clients) and time.monotonic() < end:
+            await asyncio.sleep(0.01)
+
     async def _wait_for_clients(self, timeout: float | None) -> None:
         if self._clients:
             await asyncio.wait([client.task for client in self._clients], timeout=timeout)
 
+    def _new_client(self) -> Client:
+        self._arriving += 1
+        return Client(self._attend, self._limits.idle_timeout, self._implicit_tls is not None)
+
     async def _attend(self, client: Client) -> None:
+        self._arriving -= 1
         try:
             if reason := self._refusal(client.peer):
                 self._count(reason)

@@ -46,7 +46,7 @@ class Line(asyncio.Protocol):
                 return b""
             await self._change()
         data = self._pieces.popleft()
-        if self.unread > MAX_UNREAD:
+        if self.unread > MAX_UNREAD >= self.unread - len(data):
             self.transport.resume_reading()
         self.unread -= len(data)
         return data

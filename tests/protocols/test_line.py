@@ -33,6 +33,15 @@ async def test_what_is_not_read_stays_with_the_sender_and_then_comes_whole(pair)
     assert received == FLOOD
 
 
+async def test_reading_a_small_piece_does_not_let_in_a_large_one(pair):
+    line, _, writer = pair
+    writer.write(b"x")
+    await until(lambda: line.unread)
+    line.data_received(FLOOD)
+    assert await line.receive() == b"x"
+    assert not line.transport.is_reading()
+
+
 async def test_a_peer_that_is_silent_or_deaf_runs_out_of_time(pair):
     line, *_ = pair
     line.patience = 0.05

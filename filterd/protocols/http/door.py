@@ -48,10 +48,10 @@ class HttpDoor(Door):
         """Says whether the connection may carry another request."""
         incoming = parser.requests.popleft()
         reply = await self._answer(Request(incoming, client, parser))
-        goes_on = incoming.is_complete and incoming.keeps_alive and not self.is_draining
+        goes_on = incoming.is_complete and incoming.keeps_alive and self.is_accepting
         data = reply.encode(is_last=not goes_on, with_body=incoming.method != "HEAD")
         await (client.send(data) if incoming.is_complete else _send_last(client, data))
-        return goes_on
+        return goes_on and not self.is_draining  # A drain may have begun while a slow client was reading.
 
 
 async def _next_head(client: Client, parser: RequestParser) -> bool:

@@ -11,11 +11,14 @@ from filterd.config.doors import HttpConfig
 from filterd.protocols.http.door import HttpDoor
 from filterd.protocols.http.exchange import Reply
 from tests.support.certificates import Certificates
+from tests.support.door import until
 
 FLOOD = b"x" * (24 << 20)  # More than the kernel's buffers hold.
 
 
 async def app(request):
+    if request.incoming.path == "/flood":
+        return Reply(200, FLOOD)
     if request.method == "PUT":
         return Reply(200, await request.body(100))
     return Reply(413 if request.method == "POST" else 200, b"https" if request.client.is_encrypted else b"http")
@@ -26,16 +29,21 @@ def certificates(request, tmp_path):
     return Certificates(tmp_path) if request.param == "https" else None
 
 
-@asynccontextmanager
-async def serving(certificates, **keys):
+async def open_door(certificates, **keys):
     listener = socket.create_server(("127.0.0.1", 0))
     address = listener.getsockname()
     door = HttpDoor(app, HttpConfig(**keys, **(certificates.door_keys if certificates else {})), [].append)
     await door.start(listener)
+    return door, address
+
+
+@asynccontextmanager
+async def serving(certificates, **keys):
+    door, address = await open_door(certificates, **keys)
     try:
         yield address
     finally:
-        await door.drain(1)
+        await door.drain(0)
 
 
 def client(address, certificates):
@@ -106,6 +114,37 @@ async def test_a_refused_client_cannot_send_for_ever():
         writer.write(b"GET / HTTP/1.1\r\nX-Padding: ")
         reply, _ = await asyncio.gather(reader.readline(), keep_sending(writer))
         assert reply.startswith(b"HTTP/1.1 431")
+
+
+async def test_a_drain_answers_a_client_that_has_only_just_connected(certificates, monkeypatch):
+    monkeypatch.setattr("filterd.protocols.door.GRACE_SECONDS", 60)
+    door, address = await open_door(certificates)
+    async with asyncio.timeout(30):
+        reader, writer = await asyncio.open_connection(*address)
+        await until(lambda: door._arriving or door._clients)
+        draining = asyncio.create_task(door.drain(60))
+        await asyncio.sleep(0.05)
+        assert not draining.done()
+        if certificates:
+            await writer.start_tls(certificates.client(), server_hostname="localhost")
+        writer.write(b"GET / HTTP/1.1\r\n\r\n")
+        reply = await reader.read()
+        writer.close()
+        await draining
+    assert reply.startswith(b"HTTP/1.1 200") and b"connection: close" in reply
+
+
+async def test_a_drain_ends_once_a_slow_reader_has_its_reply():
+    door, address = await open_door(None)
+    async with asyncio.timeout(30):
+        reader, writer = await asyncio.open_connection(*address)
+        writer.write(b"GET /flood HTTP/1.1\r\n\r\n")
+        await reader.readuntil(b"\r\n\r\n")
+        draining = asyncio.create_task(door.drain(60))
+        await until(lambda: door.is_draining)
+        assert await reader.read() == FLOOD
+        writer.close()
+        await draining
 
 
 async def replies_to(*pieces):

@@ -309,6 +309,16 @@ async def test_draining_sends_the_idle_away_and_lets_a_transaction_finish(door, 
     assert hop.commands[-2:] == ["DATA", "QUIT"]
 
 
+async def test_draining_serves_a_client_that_has_only_just_connected(door, monkeypatch):
+    monkeypatch.setattr("filterd.protocols.door.GRACE_SECONDS", 60)
+    client = await door.greeted()
+    draining = asyncio.create_task(door.door.drain(60))
+    await until(lambda: not door.door.is_accepting)
+    assert (await client.deliver()).startswith("250")
+    await client.talk("C: QUIT\nS: 221\nS: (closed)")
+    await draining
+
+
 async def test_draining_defers_what_does_not_finish_in_time(door, hop):
     hop.script(".", HANG)
     delivering = asyncio.create_task((await door.greeted()).deliver())
