@@ -17,7 +17,7 @@ from filterd.errors import StoreError, describe
 from filterd.store.freeze import read_freeze
 from filterd.store.passes import Passes
 
-ROUND = 0.25
+GLANCE, GLANCES_A_ROUND = 0.25, 8
 REST_AFTER_FAULT = 30
 DRIFT_INTERVAL, DRIFT_RETRY = 300, 5
 
@@ -28,18 +28,31 @@ async def train_forever(engine: Engine) -> NoReturn:
     started = drift_due = time.time()
     while True:
         try:
+            sizes = await _sizes(engine)
             for name in engine.replicas:
                 await _train(engine, name, started)
             await engine.history.write([])
             if time.time() > drift_due:
                 drift_due = time.time() + (DRIFT_INTERVAL if await engine.pool.measure_drift() else DRIFT_RETRY)
                 give_memory_back()
+            await _rest(engine, sizes)
         except StoreError:
             await asyncio.sleep(1)  # The workers log that the store is away.
         except Exception as fault:
             log.error("the trainer failed with %s", describe(fault))
             await asyncio.sleep(REST_AFTER_FAULT)
-        await asyncio.sleep(ROUND)
+
+
+async def _rest(engine: Engine, sizes: list[dict[str, int]]) -> None:
+    """Lessons cut it short, since a young model gains much from a prompt refit. Nothing else is urgent."""
+    for _ in range(GLANCES_A_ROUND):
+        await asyncio.sleep(GLANCE)
+        if await _sizes(engine) != sizes:
+            return
+
+
+async def _sizes(engine: Engine) -> list[dict[str, int]]:
+    return [await engine.teacher(name).ledger.sizes() for name in engine.replicas]
 
 
 async def _train(engine: Engine, name: str, started: float) -> None:
