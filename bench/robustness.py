@@ -24,6 +24,7 @@ from filterd.toolbox.models import ScratchModel
 MAX_ROCA = {"spamassassin": 0.048, "enron1": 0.169, "enron3": 0.068, "chinese": 0.10}
 MAX_MEAN_ROCA, MIN_CAUGHT, MAX_FLAGGED = 0.2, 0.7, 0.001
 SEEDS = range(3)
+FEW_CORRECTIONS, SPAM_REPORTED = Habits(corrected=0.3), Habits(corrected=1, ham_corrected=0.01)
 PADDED_STREAM, PADDING_WORDS, TAUGHT_SHARE = "spamassassin", 1000, 2 / 3
 
 Stream = Sequence[tuple[str, Message]]
@@ -46,9 +47,9 @@ def read(mails: Sequence[Mail]) -> Stream:
     return [(mail.label, read_message(mail.raw)) for mail in mails]
 
 
-def outcome(stream: Stream, habits: Habits, seed: int) -> Outcome:
+def outcome(stream: Stream, habits: Habits, seed: int, model: ScratchModel | None = None) -> Outcome:
     config = SpamConfig()
-    trials = score_then_learn(ScratchModel(config), stream, People(config, habits, seed))
+    trials = score_then_learn(model or ScratchModel(config), stream, People(config, habits, seed))
     summary = summarise(config.labels, trials)
     flagged, caught = (row[SPAM] / sum(row.values()) for row in map(summary.confusion.get, (HAM, SPAM)))
     return Outcome(summary.roca_percent, flagged, caught)
@@ -70,7 +71,7 @@ def by_stream(streams: dict[str, Stream], habits: Habits) -> dict[str, Outcome]:
 
 
 def few_corrections(streams: dict[str, Stream]) -> list[Row]:
-    found = by_stream(streams, Habits(corrected=0.3))
+    found = by_stream(streams, FEW_CORRECTIONS)
     rows = [{"30% corrected": name, **each.cells()} for name, each in found.items()]
     roca, flagged, caught = found["mean"]
     met = roca <= MAX_MEAN_ROCA and flagged <= MAX_FLAGGED and caught >= MIN_CAUGHT
@@ -79,7 +80,7 @@ def few_corrections(streams: dict[str, Stream]) -> list[Row]:
 
 
 def spam_reported(streams: dict[str, Stream]) -> Iterator[Row]:
-    for name, found in by_stream(streams, Habits(corrected=1, ham_corrected=0.01)).items():
+    for name, found in by_stream(streams, SPAM_REPORTED).items():
         verdict = target(f"ham flagged ≤ {MAX_FLAGGED:.1%}", found.flagged <= MAX_FLAGGED)
         yield {"Spam reported, and 1% of ham": name, **found.cells(), **verdict}
 

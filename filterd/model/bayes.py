@@ -3,9 +3,11 @@
 docs/model.md gives the formulas and their reasons. Any sample gets finite scores, from any counts.
 """
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import accumulate
-from math import hypot, log2, sqrt
+from math import exp, hypot, log2, sqrt
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +17,18 @@ Floats = NDArray[np.float64]
 
 # Wrong lessons surprise the most, so none counts for more than this share of an untaught model's surprise.
 MAX_SURPRISE = 0.8
-# Of every field. Surprise is always judged with it, so counts never depend on what a refit chose.
-INITIAL_WEIGHT = 0.7
+# Lessons that surprise less count for nothing.
+MIN_SURPRISE = 0.01
+# Surprise is judged with this weight on every field, so counts never depend on what a refit chose.
+JUDGING_WEIGHT = 0.7
+INITIAL_WEIGHT = 0.85
 # Past this much for each bit of the label, a field's evidence grows only as its square root.
 KNEE = 1.4
 
 # Fixed point. No lesson adds more than 4,000 to a count, so a million lessons fit in 32 bits.
 _MASS_UNIT = 5_000
 _STEP_UNIT = 30_000
-_PRIOR_MASS = 0.1 * _MASS_UNIT
+_PRIOR_MASS = 0.02 * _MASS_UNIT
 _TYPICAL_TOKENS = 300
 _MAX_COUNTS = 12_000_000
 
@@ -111,49 +116,64 @@ class NaiveBayes:
 
     def scores(self, sample: Sample) -> Floats:
         """A logit for each label."""
-        scores: Floats = self.evidence(sample).dot(self.weights.fields) + self.weights.bias
+        sums, gains = _sums_and_gains(self._log_ratios(sample.slots), sample.sizes)
+        scores: Floats = sums.dot([*map(mul, gains, self.weights.fields)]) + self.weights.bias
         return scores
 
     def evidence(self, sample: Sample) -> Floats:
         """What each field says for each label, before it is weighted: (labels, fields)."""
         sums, gains = _sums_and_gains(self._log_ratios(sample.slots), sample.sizes)
-        return gains * sums
+        return np.multiply(sums, gains)
 
     def token_scores(self, sample: Sample) -> Floats:
         """Each token's share of each label's score: (slots, labels). With the bias, they add up to `scores`."""
         ratios = self._log_ratios(sample.slots)
         _, gains = _sums_and_gains(ratios, sample.sizes)
-        shares: Floats = (gains * self.weights.fields).repeat(sample.sizes)[:, None] * ratios.T[:-1]
+        shares: Floats = np.multiply(gains, self.weights.fields).repeat(sample.sizes)[:, None] * ratios.T[:-1]
         return shares
-
-    def masses(self) -> Floats:
-        """The sum of each label's surprises. None is 0, since each starts from the same small mass."""
-        masses: Floats = (self.counts[-1] + _PRIOR_MASS) / _MASS_UNIT
-        return masses
 
     def increment(self, sample: Sample, label: int) -> Increment:
         """How much this lesson would count now."""
-        return increment_for(self.evidence(sample), len(sample.slots), label)
+        return self.increment_for(self.evidence(sample), len(sample.slots), label)
+
+    def increment_for(self, evidence: Floats, tokens: int, label: int) -> Increment:
+        """A lesson counts as much as it surprises, and a long one adds less to each slot than a short one.
+
+        A label with more mass is expected more. Else its mass would run away: the more it has, the less each lesson
+        adds to its rates, and the more the next one surprises.
+        """
+        leads, masses = np.add.reduce(evidence, 1).tolist(), self.counts[-1].tolist()
+        best = max(leads)
+        odds = [
+            exp(JUDGING_WEIGHT * (lead - best)) * sqrt(mass + _PRIOR_MASS)
+            for lead, mass in zip(leads, masses, strict=True)
+        ]
+        surprise = min(MAX_SURPRISE * (1 - 1 / len(odds)), 1 - odds[label] / sum(odds))
+        step = round(_STEP_UNIT * surprise * _damping(tokens)) if surprise >= MIN_SURPRISE else 0
+        return Increment(label, round(_MASS_UNIT * surprise) if step else 0, step)
 
     def add(self, slots: NDArray[np.uint32], increment: Increment) -> None:
-        self.counts[slots, increment.label] += increment.step
-        self.counts[-1, increment.label] += increment.mass
+        """A slot that is given twice counts once."""
+        if increment.step:
+            column = self.counts[:, increment.label]
+            column[slots.astype(np.intp)] += increment.step
+            column[-1] += increment.mass
 
     def subtract(self, slots: NDArray[np.uint32], increment: Increment) -> None:
-        self.counts[slots, increment.label] -= increment.step
-        self.counts[-1, increment.label] -= increment.mass
+        if increment.step:
+            column = self.counts[:, increment.label]
+            column[slots.astype(np.intp)] -= increment.step
+            column[-1] -= increment.mass
 
     def _log_ratios(self, slots: NDArray[np.uint32]) -> NDArray[np.float32]:
         """Each token's rate under a label against its rates under the others: (labels, slots + 1).
 
         The last column is 0. It gives an empty field at the end a place to start.
         """
-        masses = self.counts[-1].tolist()
-        scale = _trusted_mass(masses) + _PRIOR_MASS
-        rates = np.zeros((len(masses), len(slots) + 1), np.float32)
+        scales = _scales(*self.counts[-1].tolist())
+        rates = np.zeros((len(scales), len(slots) + 1), np.float32)
         # With many labels, a cast and then a transposition take less than half the time of both at once.
-        rates[:, :-1] = self.counts.take(slots, axis=0).astype(np.float32).T
-        rates *= np.array([[scale / (mass + _PRIOR_MASS)] for mass in masses], np.float32)
+        np.multiply(self.counts.take(slots, axis=0).astype(np.float32).T, scales, out=rates[:, :-1])
         totals = np.add.reduce(rates)
         pseudocounts = totals * self._shrinkage + self._pseudocount
         others = totals - rates
@@ -163,14 +183,14 @@ class NaiveBayes:
         return np.log(rates, out=rates)
 
 
-def increment_for(evidence: Floats, tokens: int, label: int) -> Increment:
-    """A lesson counts as much as it surprises, and a long one adds less to each slot than a short one."""
-    surprise = min(MAX_SURPRISE * (1 - 1 / len(evidence)), 1 - float(softmax(INITIAL_WEIGHT * evidence.sum(1))[label]))
-    step = round(_STEP_UNIT * surprise * _damping(tokens))
-    return Increment(label, round(_MASS_UNIT * surprise) if step else 0, step)
+@lru_cache(16)
+def _scales(*masses: int) -> NDArray[np.float32]:
+    """A column of the factors that turn each label's counts into rates. Only a lesson changes them."""
+    trusted = _trusted_mass(masses) + _PRIOR_MASS
+    return np.array([[trusted / (mass + _PRIOR_MASS)] for mass in masses], np.float32)
 
 
-def _trusted_mass(masses: list[int]) -> int:
+def _trusted_mass(masses: Sequence[int]) -> int:
     """The lower median among the taught labels, of which there must be two: a ratio is as sure as its weaker side.
 
     >>> _trusted_mass([900, 5]), _trusted_mass([900, 0]), _trusted_mass([0, 0, 0, 5, 70, 900])
@@ -180,7 +200,7 @@ def _trusted_mass(masses: list[int]) -> int:
     return sorted(masses, reverse=True)[taught // 2]
 
 
-def _sums_and_gains(ratios: NDArray[np.float32], sizes: NDArray[np.intp]) -> tuple[NDArray[np.float32], Floats]:
+def _sums_and_gains(ratios: NDArray[np.float32], sizes: NDArray[np.intp]) -> tuple[NDArray[np.float32], list[float]]:
     """Each field's sum of ratios for each label, and the factor that turns the field's sums into evidence."""
     counts = sizes.tolist()
     sums = np.add.reduceat(ratios, [0, *accumulate(counts[:-1])], axis=1)
@@ -191,7 +211,7 @@ def _sums_and_gains(ratios: NDArray[np.float32], sizes: NDArray[np.intp]) -> tup
     for column, count in zip(sums.T.tolist(), counts, strict=True):
         damping = once * _damping(count)
         gains.append(damping / sqrt(hypot(1, (max(column) - min(column)) * damping / knee)))
-    return sums, np.array(gains)
+    return sums, gains
 
 
 @cache

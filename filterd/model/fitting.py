@@ -17,10 +17,10 @@ from filterd.model.bayes import (
     NaiveBayes,
     Sample,
     Weights,
-    increment_for,
     initial_weights,
     softmax,
 )
+from filterd.sequences import Mapped
 
 # Precisions of the Gaussian priors, which hold the weights near their initial values until the lessons say otherwise.
 WEIGHT_PRECISION = 2.0
@@ -28,10 +28,7 @@ BIAS_PRECISION = 2.0
 # Above 0, so that a lesson always moves every field towards its label.
 MIN_WEIGHT = 0.05
 MAX_BIAS = 1.0
-MIN_SURPRISE_TO_REVIEW = 0.01
-# How fast, and how far, the weights shrink when one of two labels has learned little and the other much.
-CAUTION = 5.0
-MIN_CONFIDENCE = 0.45
+MIN_SURPRISE_TO_REVIEW = 0.03
 
 _MAX_IMPORTANCE = 10
 _MAX_EVIDENCE = 1_000_000
@@ -44,46 +41,31 @@ def fit(
 ) -> tuple[NaiveBayes, list[Increment]]:
     """Replay `lessons` in order. The model's counts are the sum of the increments, one for each lesson."""
     model = NaiveBayes(labels, bits, smoothing, initial_weights(fields, labels))
-    kept = min(len(lessons), _MAX_EVIDENCE // (labels * fields))
-    evidences, increments = np.empty((kept, labels, fields)), []
-    for row, (label, sample) in enumerate(lessons, start=kept - len(lessons)):
+    first = max(0, len(lessons) - _MAX_EVIDENCE // (labels * fields))
+    evidences, increments = np.empty((len(lessons) - first, labels, fields)), []
+    for row, (label, sample) in enumerate(lessons, start=-first):
         evidence, increment = _teach(model, sample, label)
         increments.append(increment)
         if row >= 0:
             evidences[row] = evidence
     # A lesson may have surprised only because it came early, so it is judged again, against all the others.
-    for row, at in enumerate(range(len(lessons) - kept, len(lessons))):
-        if increments[at].surprise >= MIN_SURPRISE_TO_REVIEW:
-            label, sample = lessons[at]
-            model.subtract(sample.distinct(), increments[at])
-            evidences[row], increments[at] = _teach(model, sample, label)
-    answers = np.array([increment.label for increment in increments[len(increments) - kept :]], np.intp)
+    doubtful = [at for at in range(first, len(lessons)) if increments[at].surprise >= MIN_SURPRISE_TO_REVIEW]
+    for at, (label, sample) in zip(doubtful, Mapped(lessons.__getitem__, doubtful), strict=True):
+        model.subtract(sample.slots, increments[at])
+        evidences[at - first], increments[at] = _teach(model, sample, label)
+    answers = np.array([increment.label for increment in increments[first:]], np.intp)
     if len(np.unique(answers)) > 1:
         weights, bias = _most_probable_weights(evidences, answers)
-        confidence = _confidence(model.masses())
-        model.weights = Weights(tuple((confidence * weights).tolist()), tuple((confidence * bias).tolist()))
+        model.weights = Weights(tuple(weights.tolist()), tuple(bias.tolist()))
     return model, increments
 
 
 def _teach(model: NaiveBayes, sample: Sample, label: int) -> tuple[Floats, Increment]:
     """The evidence before the lesson was counted, and what it added."""
     evidence = model.evidence(sample)
-    increment = increment_for(evidence, len(sample.slots), label)
-    if increment.step:
-        model.add(sample.distinct(), increment)
+    increment = model.increment_for(evidence, len(sample.slots), label)
+    model.add(sample.slots, increment)
     return evidence, increment
-
-
-def _confidence(masses: Floats) -> float:
-    """Where people report one label's mistakes and not the other's, the replay cannot show how often that one errs.
-
-    >>> [round(_confidence(np.array(masses)), 2) for masses in ([10, 10], [10, 20], [10, 60], [100, 200])]
-    [1.0, 0.8, 0.45, 1.0]
-    """
-    if len(masses) > 2:
-        return 1.0
-    smaller, larger = sorted(map(float, masses))
-    return max(MIN_CONFIDENCE, 1 / (1 + (CAUTION * (larger - smaller) / smaller**2) ** 2))
 
 
 def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp]) -> tuple[Floats, Floats]:
@@ -92,7 +74,7 @@ def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp]) -> tupl
     weights, bias = np.full(fields, INITIAL_WEIGHT), np.zeros(labels)
     truth = np.eye(labels)[answers]
     importance = _importance(answers)[:, None]
-    precision, bias_precision = WEIGHT_PRECISION / log2(labels), BIAS_PRECISION * log2(labels)
+    precision, bias_precision = WEIGHT_PRECISION / log2(labels), BIAS_PRECISION * log2(2 * labels)
     for _ in range(_NEWTON_STEPS):
         p = softmax(np.einsum("nkf,f->nk", evidences, weights) + bias)
         errors, spread = importance * (p - truth), importance * p

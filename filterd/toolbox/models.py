@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.learning.schedule import has_doubled
+from filterd.engine.learning.caution import fit_with_caution
+from filterd.engine.learning.schedule import has_doubled, spam_outpaces_ham
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.envelope import Envelope
@@ -64,9 +65,11 @@ class ScratchModel:
         counted = self.classifier.weigh(sample, label)
         if increment := self._increments.get(id):
             self.classifier.uncount(id, Counted(self._samples[id].distinct(), increment))
+            del self._labels[id]  # They stay in the order of teaching.
         self.classifier.count(id, counted)
         self._labels[id], self._samples[id], self._increments[id] = label, sample, counted.increment
-        if has_doubled(self.classifier.sizes, self.classifier.generation):
+        sizes, generation = self.classifier.sizes, self.classifier.generation
+        if has_doubled(sizes, generation) or spam_outpaces_ham(sizes, generation):
             self._refit()
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
@@ -75,7 +78,7 @@ class ScratchModel:
         self._refit()
 
     def _refit(self) -> None:
-        self.classifier, self._increments = Classifier.fitted(
+        self.classifier, self._increments = fit_with_caution(
             self.classifier.config, self.classifier.generation.number + 1, self._labels, self._samples.__getitem__
         )
 

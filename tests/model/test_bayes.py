@@ -28,9 +28,9 @@ def teach(model: NaiveBayes, lessons) -> list[Increment]:
 
 def test_scores_follow_the_documented_formula():
     model = NaiveBayes(2, BITS, SMOOTHING, Weights((2.0, 1.0), (0.0, 0.25)))
-    model.counts[[3, 4, -1]] = [[0, 600], [100, 1000], [1500, 3500]]
+    model.counts[[3, 4, -1]] = [[0, 600], [100, 1000], [1900, 3900]]
     pseudocount = SMOOTHING * 30_000 * 310**-0.75
-    # Spam's counts are halved: (1500 + 500) / (3500 + 500).
+    # Spam's counts are halved: (1900 + 100) / (3900 + 100).
     ratios = log((300 + pseudocount) / pseudocount) + log((500 + pseudocount) / (100 + pseudocount))
     damped = ratios * (1 - 1 / 2) * (3 + 10) ** -0.75
     evidence = damped / (1 + (2 * damped / 1.4) ** 2) ** 0.25
@@ -69,7 +69,10 @@ def test_lessons_are_undone_exactly_in_any_order(lessons, random):
 
 
 def test_a_slot_in_two_fields_is_counted_once():
-    assert sample_of([7, 9], [2, 7]).distinct().tolist() == [2, 7, 9]
+    model, sample = untaught(), sample_of([7, 9], [2, 7])
+    assert sample.distinct().tolist() == [2, 7, 9]
+    model.add(sample.slots, Increment(1, 20, 5))
+    assert model.counts[[2, 7, 9], 1].tolist() == [5, 5, 5]
 
 
 def test_a_lesson_counts_as_much_as_it_surprises_up_to_a_cap():
@@ -78,6 +81,19 @@ def test_a_lesson_counts_as_much_as_it_surprises_up_to_a_cap():
     plain_spam = sample_of(range(100, 140), [])
     assert model.increment(plain_spam, 1).mass < model.increment(plain_spam, 0).mass / 4
     assert model.increment(plain_spam, 0) == untaught().increment(plain_spam, 0)
+
+
+def test_a_lesson_that_hardly_surprises_counts_for_nothing():
+    model, plain_spam = untaught(), sample_of(range(100, 200), range(300, 400))
+    model.counts[100:400, 1] = model.counts[-1] = 100_000
+    assert model.increment(plain_spam, 1) == Increment(1, 0, 0)
+
+
+def test_a_label_with_more_mass_is_expected_more():
+    model, unseen = untaught(), sample_of(range(50), [])
+    model.counts[-1] = [9_900, 159_900]
+    assert model.increment(unseen, 1).surprise == pytest.approx(1 / (1 + 4))
+    assert model.increment(unseen, 0).surprise == 0.4
 
 
 def test_one_lesson_turns_a_near_copy():

@@ -33,14 +33,6 @@ def test_a_refit_is_repeatable():
     assert (first[0].weights, first[1]) == (second[0].weights, second[1])
 
 
-def test_confidence_falls_where_one_label_has_learned_little_and_the_other_much():
-    ham = [lesson for lesson in lessons_for(2, 60) if lesson[0] == 0]
-    unlike_each_other = [(1, sample_of(range(start, start + 10), [])) for start in range(2500, 4000, 10)]
-    even, _ = fitted(ham + unlike_each_other[:5])
-    lopsided, _ = fitted(ham + unlike_each_other)
-    assert sum(lopsided.weights.fields) < 0.7 * sum(even.weights.fields)
-
-
 @pytest.mark.parametrize("labels", [2, 8])
 def test_the_telling_field_gains_weight_and_confidence_is_earned(labels):
     model, _ = fitted(lessons_for(labels, 3000), labels)

@@ -18,10 +18,10 @@ def fitness(
     """`lessons` are ids, labels and samples. The counts end as they began."""
     wrong = bits = 0.0
     for id, label, sample in lessons:
-        slots, own = sample.distinct(), increments.get(id, Increment(0, 0, 0))
-        classifier.bayes.subtract(slots, own)
+        own = increments.get(id, Increment(0, 0, 0))
+        classifier.bayes.subtract(sample.slots, own)
         chances, truth = softmax(classifier.lesson_scores(sample)), classifier.recipe.labels.index(label)
-        classifier.bayes.add(slots, own)
+        classifier.bayes.add(sample.slots, own)
         wrong += chances.argmax() != truth
         bits -= np.log2(max(chances[truth], LEAST_CHANCE))
     return Fitness(float(wrong / len(lessons)), float(bits / len(lessons)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from  import HAM, SPAM
 from filterd.config.schema import ClassifierConfig, GibbsConfig
 from filterd.engine.scoring.classifier import recipe_for
 from filterd.features.tokenizer import FEATURE_VERSION
@@ -10,6 +11,7 @@ from filterd.store.history import DAY
 from filterd.store.passes import PassReport
 
 FIRST_REFIT = 16
+WATCHED_SPAM = 1000  # Past so many lessons, caution changes too slowly to need refits of its own.
 ABANDONED_AFTER = 60  # A bulk learn refits for itself, unless it was killed.
 RECIPE_CONTEST = 600  # Hosts whose configurations differ must not refit in turns without rest.
 
@@ -20,6 +22,13 @@ def has_doubled(sizes: Mapping[str, int], generation: Generation) -> bool:
         sizes.get(label, 0) >= max(FIRST_REFIT, 2 * generation.sizes.get(label, 0))
         for label in generation.recipe.labels
     )
+
+
+def spam_outpaces_ham(sizes: Mapping[str, int], generation: Generation) -> bool:
+    """Spam's lessons have grown by a quarter, and four times as fast as ham's. Only a refit can turn cautious."""
+    known = generation.sizes.get(SPAM, 0)
+    new_ham, new_spam = (sizes.get(label, 0) - generation.sizes.get(label, 0) for label in (HAM, SPAM))
+    return 0 < known < WATCHED_SPAM and new_spam >= max(FIRST_REFIT, known / 4, 4 * new_ham)
 
 
 def why_refit(config: ClassifierConfig, head: Head, sizes: Mapping[str, int], started: float, now: float) -> str | None:
@@ -33,6 +42,8 @@ def why_refit(config: ClassifierConfig, head: Head, sizes: Mapping[str, int], st
         return "lessons wait to be counted" if now - head.uncounted_at > ABANDONED_AFTER else None
     if has_doubled(sizes, generation):
         return "a label's lessons have doubled"
+    if spam_outpaces_ham(sizes, generation):
+        return "spam is being taught much faster than ham"
     if head.position.sequence and now - (published or started) > DAY:
         return "a day has passed"
     return None

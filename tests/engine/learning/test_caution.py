@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from filterd.config.schema import SpamConfig
+from filterd.engine.learning import caution
+from filterd.engine.learning.caution import MIN_CONFIDENCE, confidence
+from filterd.engine.learning.schedule import spam_outpaces_ham
+from filterd.engine.scoring.classifier import first_generation
+from filterd.toolbox.models import ScratchModel
+from tests.support.engines import assert_consistent, open_engine, read
+
+HAM, SPAM = [("ham", 0.25)], [("spam", 0.25)]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["ham", "spam"]), st.floats(0, 0.4)), max_size=300))
+def test_ham_never_lowers_confidence_and_spam_never_raises_it(lessons):
+    assert MIN_CONFIDENCE <= confidence(lessons + SPAM) <= confidence(lessons) <= confidence(lessons + HAM) <= 1
+
+
+def test_teaching_ham_ends_the_caution():
+    reported = 40 * HAM + 160 * SPAM
+    assert confidence(reported) < 0.5
+    assert confidence(reported + 20 * HAM) == 1
+
+
+@pytest.mark.parametrize("lessons", [400 * HAM + 500 * SPAM, 20 * SPAM + 400 * HAM, 2 * HAM + 8 * SPAM])
+def test_even_folders_much_ham_and_a_first_few_lessons_call_for_none(lessons):
+    assert confidence(lessons) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("known", "ham", "spam", "due"),
+    [(100, 101, 125, True), (100, 101, 124, False), (100, 110, 125, False), (2000, 100, 3000, False)],
+)
+def test_spam_reports_alone_bring_a_refit_forward(known, ham, spam, due):
+    generation = replace(first_generation(SpamConfig()), sizes={"ham": 100, "spam": known})
+    assert spam_outpaces_ham({"ham": ham, "spam": spam}, generation) == due
+
+
+async def test_a_refit_reads_the_order_of_teaching_as_evaluate_does(redis_server, monkeypatch):
+    monkeypatch.setattr(caution, "CAUTION", 500)
+    monkeypatch.setattr("filterd.engine.learning.refit.SCAN_STEP", 7)
+    ham = [("ham", read("ham", seed)) for seed in range(2)]
+    spam = [("spam", read(topic, seed)) for topic in ("spam", "billing", "sales", "support") for seed in range(3)]
+    found = []
+    for order in ham + spam, spam + ham:
+        redis_server.client.flushall()
+        async with open_engine(redis_server.url) as engine:
+            for label, message in order:
+                await engine.teacher("spam").learn(label, message, "desk")
+            found.append((await engine.refit("spam")).weights)
+            await assert_consistent(engine)
+        model = ScratchModel(SpamConfig())
+        model.learn_all(order)
+        assert model.classifier.bayes.weights == found[-1]
+    cautious, plain = found
+    assert cautious.fields == pytest.approx([MIN_CONFIDENCE * weight for weight in plain.fields], rel=0.01)
