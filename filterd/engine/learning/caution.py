@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from  import HAM, SPAM
 from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.classifier import Classifier
 from filterd.model.bayes import Increment, Sample, Weights
 

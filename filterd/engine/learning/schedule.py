@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from  import HAM, SPAM
 from filterd.config.schema import ClassifierConfig, GibbsConfig
+from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.classifier import recipe_for
 from filterd.features.tokenizer import FEATURE_VERSION
 from filterd.store.counts import Generation, Head
