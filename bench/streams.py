@@ -94,8 +94,9 @@ def with_campaigns(streams: dict[str, Stream]) -> Stream:
 
 
 def long_rows(streams: dict[str, Stream]) -> Iterator[Row]:
-    for name, parts in ("spamassassin", ["spamassassin"]), ("all", list(streams)):
-        stream = with_campaigns({part: streams[part] for part in parts if part in streams})
+    first = next(iter(streams))
+    for name, parts in (first, {first: streams[first]}), ("all", streams):
+        stream = with_campaigns(parts)
         size = f"{len(stream):,}, {sum(label == SPAM for label, _ in stream) / len(stream):.0%} spam"
         for taught, habits in FEEDBACK.items():
             yield {"Made from": name, "Messages": size, "Taught": taught, **outcome(stream, habits, 0).cells()}
