@@ -89,10 +89,10 @@ def lessons_and_pool(mail: Labelled, each: int, seed: int) -> tuple[Labelled, li
 
 
 def run_pass(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], seed: int) -> tuple[NaiveBayes, Absorption]:
-    model, _ = fit(lessons, len(recipe.labels), len(recipe.fields), recipe.bits, recipe.smoothing)
+    model, _ = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing)
     guard = (SPAM.ham_threshold, SPAM.spam_threshold) if recipe.labels == SPAM.labels else None
     settings = {name: getattr(recipe, name) for name in ("labels", "fields", "bits", "smoothing")}
-    return model, absorb(lessons, pool, model=model, guard=guard, seed=seed, **settings)
+    return model, absorb(lessons, pool, start=recipe.initial_weights, model=model, guard=guard, seed=seed, **settings)
 
 
 def unsampled_layer(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], blend: Blend) -> Layer:

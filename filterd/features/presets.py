@@ -7,19 +7,36 @@ FIELDS = ("subject", "address", "received", "header", "word", "bigram", "ngram",
 
 @dataclass(frozen=True)
 class Preset:
-    """`smoothing` is how much of a lesson every token is presumed to have had under every label.
+    """Each field has its weight until the lessons say otherwise. `smoothing` is how much of a lesson every token is
+    presumed to have had under every label.
 
     With `quote` among the fields, the others read only a reply's new text. Spam would hide in a quote.
     """
 
     fields: tuple[str, ...]
+    weights: tuple[float, ...]
     smoothing: float
 
 
+def _even(*fields: str, smoothing: float) -> Preset:
+    return Preset(fields, (0.85,) * len(fields), smoothing)
+
+
+_SPAM_WEIGHTS = {
+    "subject": 1.0,
+    "address": 0.8,
+    "received": 1.0,
+    "header": 0.6,
+    "word": 1.1,
+    "bigram": 1.1,
+    "ngram": 1.3,
+    "url": 0.6,
+    "structure": 0.6,
+}
 PRESETS = {
-    "spam": Preset(("subject", "address", "received", "header", "word", "bigram", "ngram", "url", "structure"), 0.035),
-    "routing": Preset(("subject", "address", "word", "ngram", "quote"), 0.06),
-    "short-text": Preset(("subject", "word", "bigram", "ngram", "letters", "quote"), 0.06),
-    "sentiment": Preset(("subject", "word", "bigram", "ngram", "quote"), 0.5),
-    "language": Preset(("word", "ngram", "letters", "quote"), 0.5),
+    "spam": Preset(tuple(_SPAM_WEIGHTS), tuple(_SPAM_WEIGHTS.values()), smoothing=0.035),
+    "routing": _even("subject", "address", "word", "ngram", "quote", smoothing=0.06),
+    "short-text": _even("subject", "word", "bigram", "ngram", "letters", "quote", smoothing=0.06),
+    "sentiment": _even("subject", "word", "bigram", "ngram", "quote", smoothing=0.5),
+    "language": _even("word", "ngram", "letters", "quote", smoothing=0.5),
 }

@@ -56,6 +56,7 @@ def absorb(
     *,
     labels: Sequence[str],
     fields: tuple[str, ...],
+    start: Sequence[float],
     bits: int,
     smoothing: float,
     model: NaiveBayes,
@@ -78,7 +79,7 @@ def absorb(
     if not (held_out := hold_out(answers, audited, rng)):
         return _unmeasured("there are too few lessons to hold any out")
 
-    refit = partial(fit, labels=len(labels), fields=len(fields), bits=bits, smoothing=smoothing)
+    refit = partial(fit, labels=len(labels), start=start, bits=bits, smoothing=smoothing)
     folds = [_fold(lessons, held, refit) for held in _reported(held_out, progress, 0, 0.1)]
     whole = _Fold(answers[:0], np.empty((0, len(labels))), [], model if len(labels) == 2 else None)
     chains = _Chains(taught, _reported(pool, progress, 0.1, 0.6), [*folds, whole], read, bits)

@@ -21,7 +21,6 @@ MAX_SURPRISE = 0.8
 MIN_SURPRISE = 0.01
 # Surprise is judged with this weight on every field, so counts never depend on what a refit chose.
 JUDGING_WEIGHT = 0.7
-INITIAL_WEIGHT = 0.85
 # Past this much for each bit of the label, a field's evidence grows only as its square root.
 KNEE = 1.4
 
@@ -73,8 +72,8 @@ def slot_bits(labels: int) -> int:
     return min(20, (_MAX_COUNTS // labels).bit_length() - 1)
 
 
-def initial_weights(fields: int, labels: int) -> Weights:
-    return Weights((INITIAL_WEIGHT,) * fields, (0.0,) * labels)
+def initial_weights(fields: Sequence[float], labels: int) -> Weights:
+    return Weights(tuple(fields), (0.0,) * labels)
 
 
 def softmax(scores: Floats) -> Floats:
@@ -94,7 +93,7 @@ class NaiveBayes:
     An untaught model is as surprised as it can be, 0.4, which is a mass of 2,000. A lesson of six slots adds
     30,000 · 0.4 / (6 + 10)^¾ = 1,500 to each.
 
-    >>> model = NaiveBayes(labels=2, bits=3, smoothing=0.05, weights=initial_weights(fields=1, labels=2))
+    >>> model = NaiveBayes(labels=2, bits=3, smoothing=0.05, weights=initial_weights(fields=[1.0], labels=2))
     >>> offer = Sample(np.arange(6, dtype=np.uint32), sizes=np.array([6]))
     >>> increment = model.increment(offer, label=1)
     >>> model.add(offer.distinct(), increment)

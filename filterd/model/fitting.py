@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.model.bayes import (
-    INITIAL_WEIGHT,
     Floats,
     Increment,
     NaiveBayes,
@@ -23,7 +22,7 @@ from filterd.model.bayes import (
 from filterd.sequences import Mapped
 
 # Precisions of the Gaussian priors, which hold the weights near their initial values until the lessons say otherwise.
-WEIGHT_PRECISION = 2.0
+WEIGHT_PRECISION = 4.0
 BIAS_PRECISION = 2.0
 # Above 0, so that a lesson always moves every field towards its label.
 MIN_WEIGHT = 0.05
@@ -37,10 +36,13 @@ _MAX_STEP = 1.0
 
 
 def fit(
-    lessons: Sequence[tuple[int, Sample]], labels: int, fields: int, bits: int, smoothing: float
+    lessons: Sequence[tuple[int, Sample]], labels: int, start: Sequence[float], bits: int, smoothing: float
 ) -> tuple[NaiveBayes, list[Increment]]:
-    """Replay `lessons` in order. The model's counts are the sum of the increments, one for each lesson."""
-    model = NaiveBayes(labels, bits, smoothing, initial_weights(fields, labels))
+    """Replay `lessons` in order. The model's counts are the sum of the increments, one for each lesson.
+
+    `start` has each field's initial weight.
+    """
+    model, fields = NaiveBayes(labels, bits, smoothing, initial_weights(start, labels)), len(start)
     first = max(0, len(lessons) - _MAX_EVIDENCE // (labels * fields))
     evidences, increments = np.empty((len(lessons) - first, labels, fields)), []
     for row, (label, sample) in enumerate(lessons, start=-first):
@@ -55,7 +57,7 @@ def fit(
         evidences[at - first], increments[at] = _teach(model, sample, label)
     answers = np.array([increment.label for increment in increments[first:]], np.intp)
     if len(np.unique(answers)) > 1:
-        weights, bias = _most_probable_weights(evidences, answers)
+        weights, bias = _most_probable_weights(evidences, answers, np.array(start))
         model.weights = Weights(tuple(weights.tolist()), tuple(bias.tolist()))
     return model, increments
 
@@ -68,10 +70,10 @@ def _teach(model: NaiveBayes, sample: Sample, label: int) -> tuple[Floats, Incre
     return evidence, increment
 
 
-def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp]) -> tuple[Floats, Floats]:
+def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp], start: Floats) -> tuple[Floats, Floats]:
     """Multinomial logistic regression, by damped Newton steps on the field weights and the biases in turn."""
     _, labels, fields = evidences.shape
-    weights, bias = np.full(fields, INITIAL_WEIGHT), np.zeros(labels)
+    weights, bias = start, np.zeros(labels)
     truth = np.eye(labels)[answers]
     importance = _importance(answers)[:, None]
     precision, bias_precision = WEIGHT_PRECISION / log2(labels), BIAS_PRECISION * log2(2 * labels)
@@ -79,7 +81,7 @@ def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp]) -> tupl
         p = softmax(np.einsum("nkf,f->nk", evidences, weights) + bias)
         errors, spread = importance * (p - truth), importance * p
         centred = evidences - np.einsum("nk,nkf->nf", p, evidences)[:, None]
-        gradient = np.einsum("nk,nkf->f", errors, centred) + precision * (weights - INITIAL_WEIGHT)
+        gradient = np.einsum("nk,nkf->f", errors, centred) + precision * (weights - start)
         hessian = np.einsum("nkf,nkg->fg", centred * spread[:, :, None], centred) + precision * np.eye(fields)
         weights = _newton_step(weights, gradient, hessian)
         bias -= (errors.sum(0) + bias_precision * bias) / (2 * (spread * (1 - p)).sum(0) + bias_precision)

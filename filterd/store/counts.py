@@ -22,6 +22,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
     labels: tuple[str, ...]
     fields: tuple[str, ...]
+    initial_weights: tuple[float, ...]
     bits: int
     smoothing: float
     feature_version: int

@@ -40,6 +40,8 @@ class Entry(NamedTuple):
 class LabelledExcerpt(NamedTuple):
     label: str
     packed_excerpt: bytes
+    time: float
+    rank: Rank
 
 
 class Edit(NamedTuple):
@@ -100,8 +102,8 @@ class Ledger:
         found = {}
         for some in batches(await self.ids() if ids is None else ids, SCAN_STEP):
             for id, entry in zip(some, await self.entries(some), strict=True):
-                if entry and entry.lesson.label in labels:
-                    found[id] = LabelledExcerpt(entry.lesson.label, entry.packed_excerpt)
+                if entry and (lesson := entry.lesson).label in labels:
+                    found[id] = LabelledExcerpt(lesson.label, entry.packed_excerpt, lesson.time, lesson.rank)
         return found
 
     async def sizes(self) -> dict[str, int]:

@@ -73,8 +73,10 @@ class ScratchModel:
             self._refit()
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
+        """As folders that are taught in one sitting."""
         for label, message in lessons:
             self._labels[message.id], self._samples[message.id] = label, self.read(message.excerpt)
+        self._labels = dict(sorted(self._labels.items()))
         self._refit()
 
     def _refit(self) -> None:

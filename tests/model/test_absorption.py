@@ -15,6 +15,9 @@ def message(slots):
     return Sample(slots, np.array([len(slots)]))
 
 
+START = (0.85,)
+
+
 class Site:
     """Each topic has hundreds of words and a message a few, so a handful of lessons cannot know what a pool can."""
 
@@ -32,11 +35,18 @@ class Site:
         return [(topic, message([*self.words(topic, 12), *self.words(self.labels, 12)])) for topic in topics]
 
     def absorb(self, **settings):
-        self.model, _ = fit(self.lessons, self.labels, 1, BITS, SMOOTHING)
+        self.model, _ = fit(self.lessons, self.labels, START, BITS, SMOOTHING)
         names = [f"topic{at}" for at in range(self.labels)]
         settings = {"guard": (0.2, 0.95) if self.labels == 2 else None, "seed": 0, "fields": ("word",), **settings}
         return absorb(
-            self.lessons, self.pool, labels=names, bits=BITS, smoothing=SMOOTHING, model=self.model, **settings
+            self.lessons,
+            self.pool,
+            labels=names,
+            start=START,
+            bits=BITS,
+            smoothing=SMOOTHING,
+            model=self.model,
+            **settings,
         )
 
     def scores(self, layer, sample):
@@ -105,7 +115,7 @@ def test_a_layer_from_a_handful_of_lessons_flags_nothing_new():
 def test_a_seed_repeats_the_pass_and_the_model_is_left_alone():
     site = Site()
     first, again, other = (site.absorb(seed=seed).layer for seed in (1, 1, 2))
-    assert np.array_equal(site.model.counts, fit(site.lessons, 2, 1, BITS, SMOOTHING)[0].counts)
+    assert np.array_equal(site.model.counts, fit(site.lessons, 2, START, BITS, SMOOTHING)[0].counts)
     scores = [[site.scores(layer, sample).tolist() for sample in site.pool] for layer in (first, again, other)]
     assert scores[0] == scores[1] != scores[2]
 

@@ -15,7 +15,7 @@ ledgers = st.lists(st.tuples(st.integers(0, 2), samples), max_size=12)
 
 
 def untaught(labels: int = 2) -> NaiveBayes:
-    return NaiveBayes(labels, BITS, SMOOTHING, initial_weights(2, labels))
+    return NaiveBayes(labels, BITS, SMOOTHING, initial_weights([0.85] * 2, labels))
 
 
 def teach(model: NaiveBayes, lessons) -> list[Increment]:

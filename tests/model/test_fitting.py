@@ -7,7 +7,7 @@ from tests.model.samples import BITS, SMOOTHING, accuracy, lessons_for, sample_o
 
 
 def fitted(lessons, labels=2):
-    return fit(lessons, labels, 2, BITS, SMOOTHING)
+    return fit(lessons, labels, [0.85] * 2, BITS, SMOOTHING)
 
 
 def test_the_counts_are_the_sum_of_the_increments():
@@ -24,7 +24,7 @@ def test_a_lesson_that_only_came_early_is_judged_again():
     lessons = lessons_for(2, 400)
     _, increments = fitted(lessons)
     label, sample = lessons[0]
-    untaught = NaiveBayes(2, BITS, SMOOTHING, initial_weights(2, 2))
+    untaught = NaiveBayes(2, BITS, SMOOTHING, initial_weights([0.85] * 2, 2))
     assert increments[0].surprise < untaught.increment(sample, label).surprise
 
 
@@ -53,7 +53,7 @@ def test_a_label_gains_no_bias_from_being_taught_more():
 @pytest.mark.parametrize("count", [0, 1, 100])
 def test_weights_wait_for_a_second_label(count):
     model, increments = fitted([(0, sample) for _, sample in lessons_for(2, count)])
-    assert model.weights == initial_weights(2, 2)
+    assert model.weights == initial_weights([0.85] * 2, 2)
     assert len(increments) == count
 
 

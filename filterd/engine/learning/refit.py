@@ -11,12 +11,12 @@ import numpy as np
 
 from filterd.config.schema import ClassifierConfig
 from filterd.engine.background import run_abandonable
-from filterd.engine.learning.caution import fit_with_caution
+from filterd.engine.learning.caution import fit_with_caution, in_order_of_teaching
 from filterd.engine.learning.gain import LESSONS_JUDGED, fitness
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.model.bayes import Increment, Sample
-from filterd.store.connection import SCAN_STEP, Store
+from filterd.store.connection import Store
 from filterd.store.counts import Counted, Counts, Gain, Generation
 from filterd.store.ledger import LabelledExcerpt, Ledger
 from filterd.store.packing import unpack_excerpt
@@ -58,7 +58,7 @@ class _Refit:
         await self._ledger.unnote_renamed(self._recipe.labels)
         # A lesson whose label has left the configuration stays in the ledger, uncounted.
         self._lessons = await self._ledger.labelled_excerpts(self._recipe.labels)
-        labels = {id: self._lessons[id].label for id in await self._oldest_first()}
+        labels = {id: self._lessons[id].label for id in in_order_of_teaching(self._lessons)}
         # In a thread, so that the lease is renewed meanwhile.
         self._classifier, self._increments = await run_abandonable(
             fit, self._config, current.number + 1, labels, self._sample
@@ -75,14 +75,6 @@ class _Refit:
             generation = msgspec.structs.replace(self._classifier.generation, time=time.time(), gain=gain)
             if await self._staging.publish(generation):
                 return generation
-
-    async def _oldest_first(self) -> list[str]:
-        """A lesson that arrives or goes meanwhile may shift a page. One that is missed for that counts as old."""
-        latest = []
-        for skip in range(0, len(self._lessons), SCAN_STEP):
-            latest += await self._ledger.latest_ids(None, skip, SCAN_STEP)
-        ages = {id: age for age, id in enumerate(latest)}
-        return sorted(self._lessons, key=lambda id: ages.get(id, len(latest)), reverse=True)
 
     async def _gain(self) -> Gain | None:
         """None if nothing was counted before. Ids are hashes, so the highest are a random sample."""

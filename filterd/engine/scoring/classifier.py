@@ -24,12 +24,14 @@ from filterd.store.history import ThreadLabel
 def recipe_for(config: ClassifierConfig) -> Recipe:
     preset = PRESETS[config.preset]
     smoothing = preset.smoothing * config.smoothing
-    return Recipe(config.labels, preset.fields, slot_bits(len(config.labels)), smoothing, FEATURE_VERSION)
+    return Recipe(
+        config.labels, preset.fields, preset.weights, slot_bits(len(config.labels)), smoothing, FEATURE_VERSION
+    )
 
 
 def first_generation(config: ClassifierConfig) -> Generation:
     recipe = recipe_for(config)
-    return Generation(0, recipe, initial_weights(len(recipe.fields), len(recipe.labels)))
+    return Generation(0, recipe, initial_weights(recipe.initial_weights, len(recipe.labels)))
 
 
 def rulebook_for(classifier: ClassifierConfig, config: Config) -> Rulebook:
@@ -59,7 +61,7 @@ class Classifier:
         """Replays lessons, given as a label for each id, in the order of the ids, which are hashes."""
         recipe, ids = recipe_for(config), sorted(labels)
         lessons = Mapped(lambda id: (recipe.labels.index(labels[id]), sample(id)), ids)
-        bayes, increments = fit(lessons, len(recipe.labels), len(recipe.fields), recipe.bits, recipe.smoothing)
+        bayes, increments = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing)
         classifier = cls(config, Generation(number, recipe, bayes.weights, dict(Counter(labels.values()))), bayes)
         for id, increment in zip(ids, increments, strict=True):
             classifier.remember(id, increment.label)

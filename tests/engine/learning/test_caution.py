@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning import caution
-from filterd.engine.learning.caution import MIN_CONFIDENCE, confidence
+from filterd.engine.learning.caution import MIN_CONFIDENCE, confidence, in_order_of_teaching
 from filterd.engine.learning.schedule import spam_outpaces_ham
 from filterd.engine.scoring.classifier import first_generation
+from filterd.store.ledger import LabelledExcerpt
 from filterd.toolbox.models import ScratchModel
 from tests.support.engines import assert_consistent, open_engine, read
 
@@ -39,9 +40,11 @@ def test_spam_reports_alone_bring_a_refit_forward(known, ham, spam, due):
     assert spam_outpaces_ham({"ham": ham, "spam": spam}, generation) == due
 
 
-async def test_a_refit_reads_the_order_of_teaching_as_evaluate_does(redis_server, monkeypatch):
+@pytest.mark.parametrize(("rank", "factor"), [("ruling", MIN_CONFIDENCE), ("bulk", 1)])
+async def test_spam_that_follows_all_ham_brings_caution_unless_both_are_folders(
+    redis_server, monkeypatch, rank, factor
+):
     monkeypatch.setattr(caution, "CAUTION", 500)
-    monkeypatch.setattr("filterd.engine.learning.refit.SCAN_STEP", 7)
     ham = [("ham", read("ham", seed)) for seed in range(2)]
     spam = [("spam", read(topic, seed)) for topic in ("spam", "billing", "sales", "support") for seed in range(3)]
     found = []
@@ -49,11 +52,18 @@ async def test_a_refit_reads_the_order_of_teaching_as_evaluate_does(redis_server
         redis_server.client.flushall()
         async with open_engine(redis_server.url) as engine:
             for label, message in order:
-                await engine.teacher("spam").learn(label, message, "desk")
+                await engine.teacher("spam").learn(label, message, "desk", rank)
             found.append((await engine.refit("spam")).weights)
             await assert_consistent(engine)
+    ham_first, spam_first = found
+    assert ham_first.fields == pytest.approx([factor * weight for weight in spam_first.fields], rel=0.01)
+    if rank == "bulk":
         model = ScratchModel(SpamConfig())
-        model.learn_all(order)
-        assert model.classifier.bayes.weights == found[-1]
-    cautious, plain = found
-    assert cautious.fields == pytest.approx([MIN_CONFIDENCE * weight for weight in plain.fields], rel=0.01)
+        model.learn_all(ham + spam)
+        assert model.classifier.bayes.weights == ham_first == spam_first
+
+
+def test_a_folder_that_is_taught_every_night_keeps_its_place():
+    times = {"c": 0, "a": 60, "d": 86400, "b": 2 * 86400}
+    lessons = {id: LabelledExcerpt("spam", b"", time, "bulk") for id, time in times.items()}
+    assert in_order_of_teaching(lessons) == ["a", "c", "d", "b"]
