@@ -31,6 +31,7 @@ SETTINGS = {
     "appendonly": "yes",
     "appendfsync": "always",  # A lesson is on disk before it is acknowledged.
     "save": "",
+    "rdbcompression": "no",  # Excerpts are compressed already, and trying again is most of a rewrite's time.
     "maxmemory-policy": "noeviction",
 }
 INSTALL = "brew install redis" if sys.platform == "darwin" else "apt-get install redis-server (or: dnf install valkey)"
