@@ -57,8 +57,9 @@ def _options(
 def main() -> None:
     # The arrays are small, so BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
     # Imports make many objects and no garbage, so collecting it, then or at the exit, is a fifth of a short command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, TextIOWrapper):
