@@ -21,6 +21,10 @@ class DeliveryError(Exception):
         self.reply = reply
 
 
+class LapsedError(DeliveryError):
+    """The next hop gave up before it was sent any of the message, so the transaction may be reset and begun again."""
+
+
 class Transaction(Protocol):
     """One message's way out."""
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from filterd.addresses import ServerHop
 from filterd.protocols.hop.connection import HopConnection
-from filterd.protocols.hop.delivery import DeliveryError
+from filterd.protocols.hop.delivery import DeliveryError, LapsedError
 from filterd.protocols.tls import HopTls
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import MailPath
@@ -85,7 +85,11 @@ class RelayTransaction:
         return reply
 
     async def data(self, message: bytes) -> AsyncIterator[Reply]:
-        reply = await self._connection.ask("DATA")
+        try:
+            reply = await self._connection.ask("DATA")
+        except DeliveryError as error:
+            self.close()
+            raise LapsedError(str(error)) from error
         if reply.code == 354:
             self._sending = True
             await self._connection.send_message(message)

@@ -15,7 +15,7 @@ from filterd.engine.treatment import TurnedBackError
 from filterd.errors import describe
 from filterd.mail.envelope import Envelope
 from filterd.protocols import admission
-from filterd.protocols.hop.delivery import DeliveryError, Destination
+from filterd.protocols.hop.delivery import DeliveryError, Destination, LapsedError
 from filterd.protocols.smtp.rerouting import Rerouting
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import MailPath, envelope_of
@@ -103,9 +103,12 @@ class Passage:
     async def _hand_over(self, filtered: Filtered, replies: dict[int, Reply], undone: set[int]) -> None:
         """Fills in the replies as they come, so that a fault midway does not take back those that were given."""
         if not filtered.moves:
-            async for reply in self._transaction.data(filtered.raw):
-                replies[len(replies)] = reply
-            return
+            try:
+                async for reply in self._transaction.data(filtered.raw):
+                    replies[len(replies)] = reply
+                return
+            except LapsedError:
+                pass  # It heard nothing during the client's upload, which would be as slow on every retry.
         rerouting = Rerouting(self._transaction, self._sender, self._forwarded, self.recipients, filtered.moves, undone)
         async for place, reply in rerouting.deliver(filtered.raw, self._route.destination.answers_each_recipient):
             replies[place] = reply

@@ -1,4 +1,4 @@
-"""Delivers a message some of whose copies an action has moved, by starting its transaction again.
+"""Delivers a message by starting its transaction again, because an action has moved some copies or it has lapsed.
 
 A copy that the next hop will not take at its new place goes to its original recipient. A sender or recipient that
 was accepted before, and is refused now, raises DeliveryError: the client tries again, and hears the refusal itself.

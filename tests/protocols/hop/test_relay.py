@@ -152,7 +152,6 @@ async def test_a_line_dropped_between_recipients_defers_them_all(door, hop):
         ("DATA", "554 5.7.1 No", "554 5.7.1 No", "refused"),
         ("DATA", "250 Ok", "451 4.4.1", "deferred"),
         ("DATA", "354 Go ahead\r\n250 Ok before it has the message", "451 4.4.1", "deferred"),
-        ("DATA", DROP, "451 4.4.1", "deferred"),
         (".", "451 4.3.0 Queue file write error", "451 4.3.0 Queue file write error", "deferred"),
         (".", "550 5.7.1 Content rejected", "550 5.7.1 Content rejected", "refused"),
         (".", "354 More", "451 4.4.1", "deferred"),
@@ -221,6 +220,37 @@ async def test_a_stale_connection_is_replaced_unseen(door, hop, staleness):
         hop.script("MAIL", staleness)
     assert (await client.deliver()).startswith("250")
     assert (len(hop.deliveries), hop.connections, door.refusals) == (2, 2, [])
+
+
+@pytest.mark.parametrize("protocol", ["smtp", "lmtp"])
+@pytest.mark.parametrize("farewell", ["closed", "spoke", DROP, "421 4.4.2 Timeout"])
+async def test_a_next_hop_that_tires_of_a_slow_upload_is_given_the_envelope_again(protocol, farewell):
+    async with NextHopServer(protocol) as hop, open_door(hop.url, "lmtp") as door:
+        hop.script("RCPT", "550 5.1.1 No such user")
+        hop.script(".", "250 First", "452 Second")
+        client = await door.greeted()
+        await client.talk("C: XFORWARD IDENT=4F2A\nS: 250" + THREE_RECIPIENTS + "S: 550\nS: 250\nS: 250\nS: 354")
+        if farewell == "closed":
+            await hop.drop_connections()
+        elif farewell == "spoke":
+            hop.say("421 4.4.2 Timeout")
+        else:
+            hop.script("DATA", farewell)
+        await client.talk(f"C: Hello.\nC: .\nS: 250 First\nS: {'452 Second' if protocol == 'lmtp' else '250 First'}")
+    [delivery] = hop.deliveries
+    assert delivery.recipients == ["support@example.org", "reader@example.org"]
+    assert (delivery.xforward, delivery.data) == (["XFORWARD IDENT=4F2A"], STAMP + b"Hello.\r\n")
+    assert door.outcomes == ["delivered"]
+
+
+@pytest.mark.parametrize(("step", "answer"), [("MAIL", "550 No"), ("RCPT", "550 No"), ("DATA", DROP)])
+async def test_the_envelope_is_given_again_only_once_and_must_be_taken_whole(door, hop, step, answer):
+    client = await door.greeted()
+    await client.start_data()
+    hop.script("DATA", DROP)
+    hop.script(step, answer)
+    await client.talk("C: .\nS: 451 4.4.1")
+    assert (hop.deliveries, hop.connections, door.outcomes) == ([], 2, ["deferred"])
 
 
 @pytest.mark.parametrize("limit", ["POOL_IDLE_SECONDS", "POOL_LIFE_SECONDS"])
