@@ -128,6 +128,7 @@ class Line(asyncio.Protocol):
             self._start_timer()
         else:
             self._waiter.set_exception(TimeoutError())
+            self._waiter = None  # The traceback leads back here, and that cycle would keep a half-read message.
 
     # What follows is called by the event loop.
 

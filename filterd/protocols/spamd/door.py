@@ -70,8 +70,12 @@ class SpamdDoor(Door):
     async def _receive(self, client: Client) -> Request:
         parser = RequestParser(self.engine.config.max_message_size)
         client.deadline = time.monotonic() + client.patience
-        while not (request := parser.feed(await client.receive())):
-            pass
+        try:
+            while not (request := parser.feed(await client.receive())):
+                pass
+        except BaseException:
+            parser.abandon()
+            raise
         return request
 
     async def _answer(self, request: Request) -> bytes:

@@ -68,6 +68,10 @@ class RequestParser:
             raise InvalidInputError("the request was cut short")
         return None
 
+    def abandon(self) -> None:
+        """The parser and its unfinished steps refer to each other, which would keep a body until a collection."""
+        self._steps.close()
+
     def _request(self) -> Generator[None, None, Request]:
         request = _read_request_line((yield from self._line()))
         if request.command in WITHOUT_MESSAGE:
