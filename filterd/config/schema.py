@@ -37,6 +37,7 @@ from filterd.config.values import (
     OptionalPath,
     Positive,
     Section,
+    Size,
     StoreUrl,
     items,
 )
@@ -61,8 +62,8 @@ class StoreConfig(Section):
 
 class HistoryConfig(Section):
     days: Annotated[float, Field(gt=0, le=366)] = 7
-    max_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(256 * MIB)
-    excerpts_max_size: Annotated[ByteSize, Field(ge=0)] = ByteSize(256 * MIB)
+    max_size: Annotated[Size, Field(gt=0)] = ByteSize(256 * MIB)
+    excerpts_max_size: Annotated[Size, Field(ge=0)] = ByteSize(256 * MIB)
     audit_size: Annotated[int, Field(ge=0, le=1000)] = 20
 
 
@@ -150,8 +151,8 @@ class Classifiers(Section):
     @classmethod
     def _names_fit_a_header(cls, sections: Any) -> Any:
         for name in sections if isinstance(sections, dict) else ():
-            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name) or name in ("id", "scores"):
-                raise ValueError(f"{name!r} cannot name a classifier: use a-z, 0-9, - and _, and not 'id' or 'scores'")
+            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name) or name in ("id", "routed", "scores"):
+                raise ValueError(f"{name!r} cannot name a classifier: use a-z, 0-9, - and _; not id, routed or scores")
         return sections
 
     def by_name(self) -> dict[str, ClassifierConfig]:
@@ -162,7 +163,7 @@ class Config(Section):
     data_dir: LocalPath = Field(default_factory=_default_data_dir, validate_default=True)
     workers: Annotated[int, Field(ge=1, le=256)] = Field(default_factory=_cores)
     shadow: bool = False
-    max_message_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(64 * MIB)
+    max_message_size: Annotated[Size, Field(gt=0)] = ByteSize(64 * MIB)
     authserv_id: str = ""
     scoring_timeout: Positive = 10
     store: StoreConfig = Field(default_factory=StoreConfig)

@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     PlainValidator,
@@ -72,6 +73,13 @@ def items(value: object) -> object:
     return json.loads(value) if value.startswith("[") else [item.strip() for item in value.split(",") if item.strip()]
 
 
+def _whole_size(size: object) -> object:
+    """pydantic stops reading at a separator, and would take "1,024MiB" for one byte."""
+    if isinstance(size, bool) or (isinstance(size, str) and not re.fullmatch(r"\s*\d*\.?\d+\s*[A-Za-z]*\s*", size)):
+        raise ValueError('write a size as "1.5GiB" or 1048576, with no comma or space in the number')
+    return size
+
+
 def _label(label: str) -> str:
     if label.lower() in (UNSURE, UNSCORED):
         raise ValueError(f"{label!r} is a verdict of filterd's own, and cannot be a label")
@@ -115,6 +123,7 @@ OptionalAddress = Annotated[Address | None, PlainValidator(_address)]
 Network = Annotated[IPv4Network | IPv6Network, PlainValidator(lambda text: ip_network(str(text).strip()))]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
+Size = Annotated[ByteSize, BeforeValidator(_whole_size)]
 Networks = Annotated[tuple[Network, ...], BeforeValidator(items)]
 Label = Annotated[str, AfterValidator(_label)]
 LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_file)]

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 import msgspec
 
@@ -73,15 +73,17 @@ class Request:
         self._parser = parser
 
     def query(self, *known: str) -> dict[str, str]:
-        """A misspelt parameter is refused: ignored, it would quietly do something else."""
+        """A misspelt or repeated parameter is refused: ignored, it would quietly do something else."""
         if not self.incoming.query:
             return {}
-        given = dict(parse_qsl(self.incoming.query.decode(errors="replace"), keep_blank_values=True))
+        given = parse_qs(self.incoming.query.decode(errors="replace"), keep_blank_values=True)
         if unknown := sorted(given.keys() - known):
             raise InvalidInputError(
                 f"unknown parameter {unknown[0][:80]!r}; this call takes {', '.join(known) or 'none'}"
             )
-        return given
+        if repeated := [name for name, values in given.items() if len(values) > 1]:
+            raise InvalidInputError(f"the parameter {repeated[0]!r} is given more than once")
+        return {name: value for name, [value] in given.items()}
 
     async def body(self, max_size: int) -> bytes:
         if self.headers.get(b"content-type", b"").lower().startswith(b"multipart/form-data"):

@@ -72,6 +72,7 @@ def test_monitoring_needs_none(daemon, path):
         ("/v1/learn/spam/ham?id=1", b"hi", 400, "an id or a body"),
         ("/v1/learn/spam/ham?author=a%0Ab", b"hi", 400, "printable"),
         ("/v1/classify?recrod=1", b"hi", 400, "unknown parameter 'recrod'"),
+        ("/v1/classify?recipient=a@example.org&recipient=b@example.org", b"hi", 400, "given more than once"),
         ("/v1/classify?record=maybe", b"hi", 400, "record must be 1 or 0"),
         ("/v1/classify", iter([b"x" * 600_000] * 2), 413, "max_message_size"),
         ("/v2/classify", b"hi", 404, "no such call"),
