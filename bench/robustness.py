@@ -24,6 +24,7 @@ from filterd.toolbox.models import ScratchModel
 MAX_ROCA = {"spamassassin": 0.048, "enron1": 0.169, "enron3": 0.068, "chinese": 0.10}
 MAX_MEAN_ROCA, MIN_CAUGHT, MAX_FLAGGED = 0.2, 0.7, 0.001
 SEEDS = range(3)
+FOLDER_SIZES = (250, 500, 1000)
 FEW_CORRECTIONS, SPAM_REPORTED = Habits(corrected=0.3), Habits(corrected=1, ham_corrected=0.01)
 PADDED_STREAM, PADDING_WORDS, TAUGHT_SHARE = "spamassassin", 1000, 2 / 3
 
@@ -47,10 +48,14 @@ def read(mails: Sequence[Mail]) -> Stream:
     return [(mail.label, read_message(mail.raw)) for mail in mails]
 
 
-def outcome(stream: Stream, habits: Habits, seed: int, model: ScratchModel | None = None) -> Outcome:
+def outcome(stream: Stream, habits: Habits, seed: int, model: ScratchModel | None = None, folders: int = 0) -> Outcome:
+    """The first `folders` messages are taught in bulk, and not scored."""
     config = SpamConfig()
-    trials = score_then_learn(model or ScratchModel(config), stream, People(config, habits, seed))
-    summary = summarise(config.labels, trials)
+    model, people = model or ScratchModel(config), People(config, habits, seed)
+    if folders:
+        model.learn_all(stream[:folders])
+        people.taught.update(label for label, _ in stream[:folders])
+    summary = summarise(config.labels, score_then_learn(model, stream[folders:], people))
     flagged, caught = (row[SPAM] / sum(row.values()) for row in map(summary.confusion.get, (HAM, SPAM)))
     return Outcome(summary.roca_percent, flagged, caught)
 
@@ -83,6 +88,21 @@ def spam_reported(streams: dict[str, Stream]) -> Iterator[Row]:
     for name, found in by_stream(streams, SPAM_REPORTED).items():
         verdict = target(f"ham flagged ≤ {MAX_FLAGGED:.1%}", found.flagged <= MAX_FLAGGED)
         yield {"Spam reported, and 1% of ham": name, **found.cells(), **verdict}
+
+
+def spam_reported_after_folders(streams: dict[str, Stream]) -> Iterator[Row]:
+    for taught in [size for size in FOLDER_SIZES if size < min(map(len, streams.values()))]:
+        found = [
+            average([outcome(stream, SPAM_REPORTED, seed, folders=taught) for seed in SEEDS])
+            for stream in streams.values()
+        ]
+        whole = average(found)
+        yield {
+            "Spam reported, after folders of": f"{taught:,} messages",
+            **whole.cells(),
+            "Most ham flagged": f"{max(each.flagged for each in found):.2%}",
+            **target(f"ham flagged ≤ {MAX_FLAGGED:.1%}", whole.flagged <= MAX_FLAGGED),
+        }
 
 
 def escaped(text: bytes) -> bytes:
@@ -135,7 +155,7 @@ def main() -> None:
     options = parse_options(__doc__, list(MAX_ROCA))
     mails = {name: options.corpora.read(name) for name in options.streams}
     streams = {name: read(each) for name, each in mails.items()}
-    for table in everything_taught, few_corrections, spam_reported:
+    for table in everything_taught, few_corrections, spam_reported, spam_reported_after_folders:
         print_table(list(table(streams)))
     if PADDED_STREAM in mails:
         print_table(list(padding_rows(mails[PADDED_STREAM])))

@@ -33,6 +33,7 @@ CLASSIFIER_GAUGES: list[tuple[str, str, Callable[[ClassifierStatus], float | Non
     ("window_messages", "Messages in the history.", lambda c: c.window.messages),
     ("window_labelled", "Messages in the history that a person labelled.", lambda c: c.window.labelled),
     ("classifier_ready", "Whether it has the lessons to say more than unsure.", lambda c: c.ready),
+    ("confidence", "The factor by which caution scales the scores.", lambda c: c.confidence),
     ("generation", "The number of refits so far.", lambda c: c.generation),
     ("refit_timestamp_seconds", "When the last refit was published.", lambda c: c.refitted_at),
     ("gibbs_in_use", "Whether the pool has a say in verdicts now.", lambda c: c.pool_in_use),

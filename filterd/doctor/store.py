@@ -94,6 +94,6 @@ def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Finding]:
     fewest, *_, most = sorted(lessons, key=lessons.__getitem__)
     found = f"from {lessons[fewest]} of {fewest} to {lessons[most]} of {most}"
     if name == SPAM and lessons[SPAM] > MOST_SPAM_TO_A_HAM * lessons[HAM]:
-        yield warning(check, f"{found}, so more ham will be flagged", "teach a Sent folder or an inbox as ham")
+        yield warning(check, f"{found}, which is little ham to go by", "teach a Sent folder or an inbox as ham")
     else:
         yield ok(check, found)

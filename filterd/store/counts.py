@@ -15,6 +15,7 @@ from filterd.store.keys import ClassifierKeys
 from filterd.store.packing import unpack_increment, unpack_slots
 
 CHANGES_A_READ = 200
+CAUTIOUS_BELOW = 0.9
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -51,7 +52,10 @@ class Gain(msgspec.Struct, frozen=True):
 
 
 class Generation(msgspec.Struct, frozen=True):
-    """What a refit published. `origin` is random, since a restore or a failover can bring a number round again."""
+    """What a refit published. `origin` is random, since a restore or a failover can bring a number round again.
+
+    `confidence` is the factor by which caution has scaled the weights.
+    """
 
     number: int
     recipe: Recipe
@@ -59,11 +63,16 @@ class Generation(msgspec.Struct, frozen=True):
     sizes: dict[str, int] = {}
     time: float | None = None
     gain: Gain | None = None
+    confidence: float = 1
     origin: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
 
     @property
     def lessons(self) -> int:
         return sum(self.sizes.values())
+
+    @property
+    def is_cautious(self) -> bool:
+        return self.confidence < CAUTIOUS_BELOW
 
 
 class Position(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from filterd.config.schema import ClassifierConfig
 from filterd.engine.learning.caution import fit_with_caution
-from filterd.engine.learning.schedule import has_doubled, spam_outpaces_ham
+from filterd.engine.learning.schedule import caution_is_outdated, has_doubled
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.envelope import Envelope
@@ -69,7 +69,7 @@ class ScratchModel:
         self.classifier.count(id, counted)
         self._labels[id], self._samples[id], self._increments[id] = label, sample, counted.increment
         sizes, generation = self.classifier.sizes, self.classifier.generation
-        if has_doubled(sizes, generation) or spam_outpaces_ham(sizes, generation):
+        if has_doubled(sizes, generation) or caution_is_outdated(sizes, generation):
             self._refit()
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:

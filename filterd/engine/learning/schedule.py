@@ -11,7 +11,7 @@ from filterd.store.history import DAY
 from filterd.store.passes import PassReport
 
 FIRST_REFIT = 16
-WATCHED_SPAM = 1000  # Past so many lessons, caution changes too slowly to need refits of its own.
+GROWTH_WATCHED = 0.08
 ABANDONED_AFTER = 60  # A bulk learn refits for itself, unless it was killed.
 RECIPE_CONTEST = 600  # Hosts whose configurations differ must not refit in turns without rest.
 
@@ -24,11 +24,13 @@ def has_doubled(sizes: Mapping[str, int], generation: Generation) -> bool:
     )
 
 
-def spam_outpaces_ham(sizes: Mapping[str, int], generation: Generation) -> bool:
-    """Spam's lessons have grown by a quarter, and four times as fast as ham's. Only a refit can turn cautious."""
-    known = generation.sizes.get(SPAM, 0)
-    new_ham, new_spam = (sizes.get(label, 0) - generation.sizes.get(label, 0) for label in (HAM, SPAM))
-    return 0 < known < WATCHED_SPAM and new_spam >= max(FIRST_REFIT, known / 4, 4 * new_ham)
+def caution_is_outdated(sizes: Mapping[str, int], generation: Generation) -> bool:
+    """Only a refit changes it. One is due when spam outpaces ham, and when a cautious model has been taught ham."""
+    ham, spam = (generation.sizes.get(label, 0) for label in (HAM, SPAM))
+    new_ham, new_spam = sizes.get(HAM, 0) - ham, sizes.get(SPAM, 0) - spam
+    if generation.is_cautious and new_ham >= max(FIRST_REFIT, GROWTH_WATCHED * ham):
+        return True
+    return spam > 0 and new_spam >= max(FIRST_REFIT, GROWTH_WATCHED * spam, 4 * new_ham)
 
 
 def why_refit(config: ClassifierConfig, head: Head, sizes: Mapping[str, int], started: float, now: float) -> str | None:
@@ -42,8 +44,8 @@ def why_refit(config: ClassifierConfig, head: Head, sizes: Mapping[str, int], st
         return "lessons wait to be counted" if now - head.uncounted_at > ABANDONED_AFTER else None
     if has_doubled(sizes, generation):
         return "a label's lessons have doubled"
-    if spam_outpaces_ham(sizes, generation):
-        return "spam is being taught much faster than ham"
+    if caution_is_outdated(sizes, generation):
+        return "the balance of spam and ham lessons has shifted"
     if head.position.sequence and now - (published or started) > DAY:
         return "a day has passed"
     return None

@@ -15,6 +15,8 @@ from filterd.store.freeze import Freeze, read_freeze
 from filterd.store.passes import Passes, PassReport
 from filterd.store.pool import Drift
 
+_CURES = {HAM: "a Sent folder or an inbox", SPAM: "a Junk folder"}
+
 
 class ClassifierStatus(msgspec.Struct, frozen=True):
     lessons: dict[str, int]
@@ -22,6 +24,7 @@ class ClassifierStatus(msgspec.Struct, frozen=True):
     generation: int
     refitted_at: float | None
     refit_gain: Gain | None
+    confidence: float
     changes_since_refit: int
     pool_in_use: bool
     gibbs: PassReport | None
@@ -59,6 +62,7 @@ async def _classifier_status(engine: Engine, name: str) -> ClassifierStatus:
         generation=head.generation.number,
         refitted_at=head.generation.time,
         refit_gain=head.generation.gain,
+        confidence=head.generation.confidence,
         changes_since_refit=head.position.sequence,
         pool_in_use=head.has_layer,
         gibbs=await Passes(engine.store, name).report(),
@@ -70,12 +74,16 @@ async def _classifier_status(engine: Engine, name: str) -> ClassifierStatus:
 def _advice(config: ClassifierConfig, head: Head, lessons: Mapping[str, int]) -> Iterator[str]:
     lacking = {label: least - lessons[label] for label, least in minimums(config).items() if lessons[label] < least}
     if isinstance(config, SpamConfig):
-        cures = {HAM: "a Sent folder or an inbox", SPAM: "a Junk folder"}
         for label, more in lacking.items():
-            yield f"too few {label} lessons, so verdicts are unsure: teach {more} more, from {cures[label]}"
+            yield f"too few {label} lessons, so verdicts are unsure: teach {more} more, from {_CURES[label]}"
     elif lacking:
         needs = ", ".join(f"{label} ({more} more)" for label, more in lacking.items())
         yield f"a label is never chosen until it has {config.min_lessons} lessons: teach {needs}"
+    if head.generation.is_cautious:
+        yield (
+            f"spam is taught and ham hardly ever, so scores are cut to {head.generation.confidence:.0%}"
+            f" and less spam is caught: teach recent ham, from {_CURES[HAM]}"
+        )
     for label, number in lessons.items():
         if label not in config.labels:
             yield f"the label {label} is not in the configuration: its {number} lessons are kept, but not counted"

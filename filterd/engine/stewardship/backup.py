@@ -126,7 +126,8 @@ def _as_saved(
     sample: Sampler,
 ) -> Fitted:
     """The very counts and weights of the backup, so that the verdicts are too. Other lessons count as new ones do."""
-    classifier = Classifier(config, Generation(number, generation.recipe, generation.weights, generation.sizes))
+    recipe, weights, sizes = generation.recipe, generation.weights, generation.sizes
+    classifier = Classifier(config, Generation(number, recipe, weights, sizes, confidence=generation.confidence))
     same = {
         id: each.increment for id, each in lessons.items() if each.increment and labels.get(id) == each.lesson.label
     }

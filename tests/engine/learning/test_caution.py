@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning import caution
 from filterd.engine.learning.caution import MIN_CONFIDENCE, confidence, in_order_of_teaching
-from filterd.engine.learning.schedule import spam_outpaces_ham
+from filterd.engine.learning.schedule import caution_is_outdated
+from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.classifier import first_generation
 from filterd.store.ledger import LabelledExcerpt
 from filterd.toolbox.models import ScratchModel
@@ -33,11 +34,29 @@ def test_even_folders_much_ham_and_a_first_few_lessons_call_for_none(lessons):
 
 @pytest.mark.parametrize(
     ("known", "ham", "spam", "due"),
-    [(100, 101, 125, True), (100, 101, 124, False), (100, 110, 125, False), (2000, 100, 3000, False)],
+    [
+        (100, 101, 116, True),
+        (100, 101, 115, False),
+        (100, 110, 125, False),
+        (2000, 100, 2160, True),
+        (2000, 100, 2159, False),
+    ],
 )
 def test_spam_reports_alone_bring_a_refit_forward(known, ham, spam, due):
     generation = replace(first_generation(SpamConfig()), sizes={"ham": 100, "spam": known})
-    assert spam_outpaces_ham({"ham": ham, "spam": spam}, generation) == due
+    assert caution_is_outdated({"ham": ham, "spam": spam}, generation) == due
+
+
+@pytest.mark.parametrize(("factor", "ham", "due"), [(0.6, 116, True), (0.6, 115, False), (1, 116, False)])
+def test_ham_brings_a_cautious_models_refit_forward(factor, ham, due):
+    generation = replace(first_generation(SpamConfig()), sizes={"ham": 100, "spam": 400}, confidence=factor)
+    assert caution_is_outdated({"ham": ham, "spam": 400}, generation) == due
+
+
+def test_much_ham_goes_stale_while_only_spam_is_reported():
+    reported = 200 * (SPAM + HAM) + 80 * SPAM
+    assert confidence(reported) < 0.65
+    assert confidence(reported + 4 * HAM) > 0.99
 
 
 @pytest.mark.parametrize(("rank", "factor"), [("ruling", MIN_CONFIDENCE), ("bulk", 1)])
@@ -55,6 +74,9 @@ async def test_spam_that_follows_all_ham_brings_caution_unless_both_are_folders(
                 await engine.teacher("spam").learn(label, message, "desk", rank)
             found.append((await engine.refit("spam")).weights)
             await assert_consistent(engine)
+            status = (await read_status(engine)).classifiers["spam"]
+            assert status.confidence == pytest.approx(factor if order[0] in ham else 1, rel=0.01)
+            assert any("teach recent ham" in advice for advice in status.advice) == (status.confidence < 0.9)
     ham_first, spam_first = found
     assert ham_first.fields == pytest.approx([factor * weight for weight in spam_first.fields], rel=0.01)
     if rank == "bulk":
