@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,18 @@ def main() -> None:
     rankings = [row for row in next(tables("Accuracy")) if row["Figure"] == "1-ROCA%"]
     bars = {row["Stream"]: columns(row, "filterd", "rspamd", "bogofilter") for row in rankings}
     draw("accuracy", "1-ROCA%; lower is better", bars, "log")
+
+    habits = list(tables("Robustness"))[:3]
+    bars = {row["Every message taught"]: {} for row in habits[0]}
+    for row in chain.from_iterable(habits):
+        habit, stream = next(iter(row.items()))
+        if stream in bars:
+            bars[stream][habit] = row["Spam caught"]
+    draw("feedback", "spam caught, %", bars)
+
+    doors = [row for row in next(tables("Speed")) if row["Input"] == "modern" and row["Peer"]]
+    bars = {f"{row['Door']}, beside {row['Peer']}": columns(row, "filterd, ms", "Peer, ms") for row in doors}
+    draw("doors", "ms of CPU a message; lower is better", bars, "log")
 
     costs = groupby(next(tables("CPU and memory")), lambda row: row["Stream"])
     bars = {stream: {row["Call"]: row["µs a message"] for row in rows} for stream, rows in costs}
