@@ -5,6 +5,7 @@ cannot join up with the stream, after a refit, a long pause or a restore, is loa
 """
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 
 from filterd.config.schema import ClassifierConfig
@@ -42,7 +43,10 @@ class Replica:
             for attempt in range(LOAD_ATTEMPTS):
                 try:
                     if attempt or not self.classifier:
+                        is_replaced = self.classifier is not None
                         self.classifier, self._position = await self._load()
+                        if is_replaced:
+                            gc.collect()  # redis-py's errors form cycles, in which a failed call keeps the old copy.
                         give_memory_back()
                     else:
                         await self._follow(self.classifier)

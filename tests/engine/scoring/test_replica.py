@@ -1,3 +1,7 @@
+import gc
+import weakref
+from contextlib import suppress
+
 import pytest
 
 from filterd.engine.scoring.replica import Replica
@@ -66,3 +70,22 @@ async def test_a_refit_by_another_release_leaves_a_worker_scoring_with_the_count
     with pytest.raises(StoreError, match="another release"):
         await engine.sync()
     assert engine.classify(read("spam", 100)).verdicts["spam"].label == "spam"
+
+
+async def test_a_copy_that_a_failed_call_still_refers_to_is_freed_with_the_next_load(engine, monkeypatch):
+    async def fail_with_a_cycle(*_, **__):
+        error = StoreError("no Sentinel names a primary")
+        raise error
+
+    await train(engine)
+    old = weakref.ref(engine.replicas["spam"].classifier)
+    gc.disable()
+    try:
+        with monkeypatch.context() as outage, suppress(StoreError):
+            outage.setattr(Counts, "news", fail_with_a_cycle)
+            await engine.sync()
+        await engine.refit("spam")
+        await engine.sync()
+        assert old() is None
+    finally:
+        gc.enable()
