@@ -19,7 +19,7 @@ from tests.support.site import Site
 
 GROWTH = 10
 MIN_BULK_RATIO = 2
-STARTS = 5
+STARTS = 21
 MAX_HELP_SECONDS, MAX_CLASSIFY_SECONDS = 0.2, 0.6
 
 
