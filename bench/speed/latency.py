@@ -1,5 +1,6 @@
 """How long a message waits at half of full load, alone and while filterd has something heavy to do."""
 
+import gc
 import random
 import threading
 import time
@@ -57,6 +58,7 @@ def waits_during(
 ) -> list[float]:
     """Of the messages that were due while it ran. It is repeated until it has run for `seconds`."""
     stop, spells = threading.Event(), []
+    gc.disable()  # A collection stops all of these clients at once, and the pause would count as the server's.
     with ThreadPoolExecutor(1) as pool:
         traffic = pool.submit(waits, door, messages, rate, stop)
         try:
@@ -67,6 +69,7 @@ def waits_during(
                 spells.append((start, time.monotonic()))
         finally:
             stop.set()
+            gc.enable()
     door.settle()
     return [wait for due, wait in traffic.result() if any(start <= due < end for start, end in spells)]
 
