@@ -89,7 +89,8 @@ class EmbeddedRedis:
                     stdout=log,
                     stderr=log,
                     pass_fds=[alive],
-                    start_new_session=True,  # Ctrl-C must not stop it under the others who use it.
+                    # Out of Ctrl-C's reach. In a new session, Linux would give it as much CPU as all of the daemon.
+                    process_group=0,
                     umask=0o077,
                     **self._owner(),
                 )

@@ -23,6 +23,13 @@ def test_it_is_private_durable_and_off_the_network(tmp_path):
     assert stat.S_IMODE((tmp_path / "data" / "redis").stat().st_mode) == 0o700
 
 
+def test_it_is_out_of_ctrl_cs_reach_but_in_its_starters_session(tmp_path):
+    with EmbeddedRedis(tmp_path) as embedded:
+        pid = client(embedded).info("server")["process_id"]
+        assert os.getpgid(pid) != os.getpgid(0)
+        assert os.getsid(pid) == os.getsid(0)
+
+
 def test_it_runs_until_the_last_user_leaves_and_keeps_its_data(tmp_path):
     first, second = EmbeddedRedis(tmp_path).__enter__(), EmbeddedRedis(tmp_path).__enter__()
     first.__exit__()
