@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -40,6 +41,14 @@ def shared_redis(tmp_path_factory):
 def redis_server(shared_redis):
     shared_redis.client.flushall()
     return shared_redis
+
+
+@pytest.fixture
+def without_collector():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -13,13 +13,7 @@ from tests.support.engines import open_engine
 
 HALF = b"Subject: half of a message that never ends\r\n\r\nHalf"
 
-
-@pytest.fixture(autouse=True)
-def without_collector():
-    gc.collect()
-    gc.disable()
-    yield
-    gc.enable()
+pytestmark = pytest.mark.usefixtures("without_collector")
 
 
 def is_in_memory() -> bool:

@@ -1,4 +1,3 @@
-import gc
 import weakref
 from contextlib import suppress
 
@@ -72,6 +71,7 @@ async def test_a_refit_by_another_release_leaves_a_worker_scoring_with_the_count
     assert engine.classify(read("spam", 100)).verdicts["spam"].label == "spam"
 
 
+@pytest.mark.usefixtures("without_collector")
 async def test_a_copy_that_a_failed_call_still_refers_to_is_freed_with_the_next_load(engine, monkeypatch):
     async def fail_with_a_cycle(*_, **__):
         error = StoreError("no Sentinel names a primary")
@@ -79,13 +79,9 @@ async def test_a_copy_that_a_failed_call_still_refers_to_is_freed_with_the_next_
 
     await train(engine)
     old = weakref.ref(engine.replicas["spam"].classifier)
-    gc.disable()
-    try:
-        with monkeypatch.context() as outage, suppress(StoreError):
-            outage.setattr(Counts, "news", fail_with_a_cycle)
-            await engine.sync()
-        await engine.refit("spam")
+    with monkeypatch.context() as outage, suppress(StoreError):
+        outage.setattr(Counts, "news", fail_with_a_cycle)
         await engine.sync()
-        assert old() is None
-    finally:
-        gc.enable()
+    await engine.refit("spam")
+    await engine.sync()
+    assert old() is None
