@@ -17,6 +17,7 @@ PARTS = {
     "doors": (doors.report, ["rspamd", "spamd", "sa-learn"]),
     "relay": (relay.report, []),
     "growth": (commands.report_growth, ["time"]),
+    "files": (commands.report_files, ["time", "rspamd", "rspamc", "bogofilter"]),
     "bulk": (commands.report_bulk, ["time", "rspamd", "rspamc", "bogofilter"]),
     "start": (commands.report_start, ["time"]),
     "latency": (latency.report, []),

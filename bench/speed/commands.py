@@ -1,8 +1,8 @@
-"""What the commands cost: as the input grows, beside the peers' bulk learning, and to start."""
+"""What the commands cost: as the input grows, on each kind of mail, beside the peers, and to start."""
 
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bench.harness import usage
 from bench.harness.bogofilter import REGISTER
-from bench.harness.corpora import HAM, SPAM
+from bench.harness.corpora import HAM, SPAM, Mail
 from bench.harness.daemon import Filterd, run_filterd
 from bench.harness.rspamd import Rspamd, run_rspamd
 from bench.harness.tables import Row, print_table, target
@@ -83,20 +83,65 @@ def report_growth(inputs: Inputs) -> None:
     print_table([growth_row(name, {size: costs[size][name] for size in costs}) for name in costs[inputs.usual]])
 
 
+class SideBySide:
+    """The three filters' commands on one folder from `save`. Each gives filterd's cost, rspamd's and bogofilter's."""
+
+    def __init__(self, filterd: Filterd, rspamd: Rspamd) -> None:
+        self._filterd, self._rspamd = filterd, rspamd
+        self._bogofilter = ["bogofilter", "--no-config-file", f"--bogofilter-dir={filterd.site.folder / 'bogofilter'}"]
+        rspamd.settle()
+        filterd.settle()
+
+    def learn(self, index: Path) -> list[Cost]:
+        rspamc = ["rspamc", "--connect", f"127.0.0.1:{self._rspamd.learn_port}"]
+        folders = [index.parent / label for label in (HAM, SPAM) if (index.parent / label).exists()]
+        return [
+            measure([self._filterd.site.command("learn", "--index", index)], self._filterd),
+            measure([[*rspamc, f"learn_{folder.name}", folder] for folder in folders], self._rspamd),
+            measure([[*self._bogofilter, REGISTER[folder.name], "-B", *folder.iterdir()] for folder in folders]),
+        ]
+
+    def classify(self, folder: Path) -> list[Cost]:
+        return [
+            measure([self._filterd.site.command("classify", folder)], self._filterd),
+            measure([["rspamc", "--connect", f"127.0.0.1:{self._rspamd.scan_port}", "symbols", folder]], self._rspamd),
+            measure([[*self._bogofilter, "-e", "-T", "-B", *folder.iterdir()]]),  # -e: ham is no failure.
+        ]
+
+
+def costs_on(inputs: Inputs, ham: Sequence[Mail]) -> Iterator[tuple[str, list[Cost]]]:
+    with run_rspamd() as rspamd, run_filterd() as filterd:
+        filters, folder = SideBySide(filterd, rspamd), filterd.site.folder
+        filters.learn(save(inputs.lessons, folder / "lessons"))
+        index = save(ham, folder)
+
+        def alone(*words: object) -> list[Cost]:
+            return [measure([filterd.site.command(*words)], filterd)]
+
+        yield "classify", filters.classify(folder / HAM)
+        yield "evaluate", alone("evaluate", index)
+        yield "gibbs", alone("gibbs", folder / HAM)
+        yield "learn", filters.learn(index)
+        yield "refit", alone("refit")
+        yield "backup", alone("backup", folder / "backup")
+
+
+def report_files(inputs: Inputs) -> None:
+    rows = []
+    for name, ham in inputs.by_size().items():
+        for command, costs in costs_on(inputs, ham):
+            programs = zip(("filterd", "rspamc", "bogofilter"), costs, strict=False)
+            row = {"Input": name, "Files": f"{len(ham):,}", "Command": f"`{command}`"}
+            row["filterd's memory, MB"] = f"{costs[0].megabytes:.0f}"
+            rows.append(row | {f"{program}, s": f"{cost.cpu_seconds:.2f}" for program, cost in programs})
+    print_table(rows)
+
+
 def report_bulk(inputs: Inputs) -> None:
     lessons = inputs.corpus[: 4 * inputs.usual]
     with run_rspamd() as rspamd, run_filterd() as filterd:
-        folder = filterd.site.folder
-        index = save(lessons, folder)
-        rspamc = ["rspamc", "--connect", f"127.0.0.1:{rspamd.learn_port}"]
-        bogofilter = ["bogofilter", "--no-config-file", f"--bogofilter-dir={folder / 'bogofilter'}"]
-        rspamd.settle()
-        filterd.settle()
-        ours = measure([filterd.site.command("learn", "--index", index)], filterd)
-        theirs = measure([[*rspamc, f"learn_{label}", folder / label] for label in (HAM, SPAM)], rspamd)
-        bogofilters = measure(
-            [[*bogofilter, flag, "-B", *(folder / label).iterdir()] for label, flag in REGISTER.items()]
-        )
+        index = save(lessons, filterd.site.folder)
+        ours, theirs, bogofilters = SideBySide(filterd, rspamd).learn(index)
     costs = {"`filterd learn`": ours, "`rspamc learn_ham`, `learn_spam`": theirs, "`bogofilter -n`, `-s`": bogofilters}
     rows = [
         {
