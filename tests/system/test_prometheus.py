@@ -25,6 +25,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 RULES = DEPLOY / "prometheus/alerts.yml"
 RULE_TESTS = sorted(DEPLOY.glob("prometheus/tests/*.yml"))
 ALERTS = set(re.findall(r"- alert: (\w+)", RULES.read_text()))
+RECORDS = set(re.findall(r"- record: (\S+)", RULES.read_text()))
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/filterd.json").read_text())
 VARIABLES = {"$job": "filterd", "$classifier": "spam", "$__rate_interval": "1m"}
 SELECTOR = re.compile(r"(?<![\w:])(?:job:)?filterd_[\w:]+(?:\{.*?\})?")
@@ -145,6 +146,8 @@ def watched(tmp_path_factory):
 
             eventually(has_seen_mail_pass)
             eventually(lambda: prometheus.query("count(filterd_drift_kl) == 2"))
+            # Each group of rules runs on its own clock, so one record says nothing of another.
+            eventually(lambda: all(map(prometheus.query, RECORDS)))
             yield prometheus, daemon
 
 
@@ -198,7 +201,6 @@ def test_every_metric_and_label_that_is_used_exists(watched):
     selectors = {selector for query in queries for selector in SELECTOR.findall(query)}
     names = {selector.partition("{")[0] for selector in selectors if not selector.startswith("job:")}
     assert names - set(re.findall(r"(?m)^\w+", daemon.http.get("/metrics").text)) == set()
-    eventually(lambda: prometheus.query("job:filterd_flagged:ratio1h"))
     assert [selector for selector in selectors if not prometheus.query(selector)] == []
 
 
