@@ -8,6 +8,7 @@ import msgspec
 from filterd.engine.background import run_abandonable
 from filterd.engine.engine import Engine
 from filterd.engine.learning import bulk
+from filterd.engine.learning.precedence import teach_if_untaught
 from filterd.errors import InvalidInputError
 from filterd.mail.excerpt import Message
 from filterd.store.clusters import ShownCluster, ShownClusters
@@ -64,7 +65,8 @@ async def label_cluster(
     found = {message.id: message for message in messages if message.id in wanted}
     kept = wanted & await teacher.ledger.ids()
     lessons = [(label, message) for id, message in found.items() if id not in kept]
+    taught_since = 0
     if not dry_run:
-        await bulk.teach(engine, classifier, lessons, author)
+        taught_since = (await bulk.teach(engine, classifier, lessons, author, teach_if_untaught))["outranked"]
         await bulk.settle(engine, classifier)
-    return Labelled(len(lessons), len(kept), len(wanted) - len(lessons) - len(kept))
+    return Labelled(len(lessons) - taught_since, len(kept) + taught_since, len(wanted) - len(lessons) - len(kept))

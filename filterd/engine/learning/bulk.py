@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from filterd.engine.engine import Engine
-from filterd.engine.learning.precedence import Outcome
+from filterd.engine.learning import precedence
+from filterd.engine.learning.precedence import Outcome, Teach
 from filterd.engine.learning.schedule import has_doubled
 from filterd.engine.learning.teaching import EDITS_A_CALL, Teacher
 from filterd.engine.scoring.classifier import recipe_for
@@ -24,17 +25,19 @@ async def bring_up_to_date(engine: Engine, name: str) -> None:
         await engine.refit(name, unless_after=head.generation.origin)
 
 
-async def teach(engine: Engine, name: str, lessons: Iterable[tuple[str, Message]], author: str) -> Counter[Outcome]:
+async def teach(
+    engine: Engine, name: str, lessons: Iterable[tuple[str, Message]], author: str, how: Teach = precedence.teach
+) -> Counter[Outcome]:
     """Call `settle` afterwards."""
     teacher, remaining = engine.teacher(name), iter(lessons)
     await bring_up_to_date(engine, name)
     first = list(islice(remaining, BULK_FROM))
     if len(first) < BULK_FROM:
         rank: Rank = "ruling" if len(first) == 1 else "bulk"
-        return Counter([await teacher.learn(label, message, author, rank) for label, message in first])
+        return Counter([await teacher.learn(label, message, author, rank, how) for label, message in first])
     outcomes: Counter[Outcome] = Counter()
     for batch in batches(chain(first, remaining), EDITS_A_CALL):
-        outcomes.update(await teacher.learn_later(batch, author))
+        outcomes.update(await teacher.learn_later(batch, author, how))
     return outcomes
 
 

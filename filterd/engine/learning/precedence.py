@@ -15,6 +15,7 @@ MAX_CHAIN = 16
 
 Outcome = Literal["new", "moved", "known", "outranked", "forgotten", "restored", "unknown"]
 Decision = tuple[Outcome, Lesson | None]
+Teach = Callable[[Lesson, Lesson | None], Decision]
 
 
 def teach(new: Lesson, before: Lesson | None) -> Decision:
@@ -38,6 +39,10 @@ def teach(new: Lesson, before: Lesson | None) -> Decision:
         is_noted = any((each.author, each.label) == (new.author, new.label) for each in earlier)
         return "known", before if is_noted else _linked(_shortened([standing, new, *earlier]))
     return "known" if agrees else "moved", _linked(_shortened([new, *chain(before)]))
+
+
+def teach_if_untaught(new: Lesson, before: Lesson | None) -> Decision:
+    return ("outranked", before) if before else ("new", new)
 
 
 def overwrite(lesson: Lesson, before: Lesson | None) -> Decision:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from filterd.config.schema import Config
 from filterd.engine.learning import precedence
-from filterd.engine.learning.precedence import Decision, Outcome
+from filterd.engine.learning.precedence import Decision, Outcome, Teach
 from filterd.engine.names import known_name
 from filterd.engine.scoring.classifier import Classifier, sample_of
 from filterd.engine.scoring.replica import Replica
@@ -51,14 +51,18 @@ class Teacher:
     def label(self, typed: str) -> str:
         return known_name(typed, self._replica.config.labels, "label")
 
-    async def learn(self, label: str, message: Message, author: str, rank: Rank = "ruling") -> Outcome:
+    async def learn(
+        self, label: str, message: Message, author: str, rank: Rank = "ruling", how: Teach = precedence.teach
+    ) -> Outcome:
         """Counts the lesson at once."""
-        [outcome] = await self._learn([(label, message)], author, rank, at_once=True)
+        [outcome] = await self._learn([(label, message)], author, rank, how, at_once=True)
         return outcome
 
-    async def learn_later(self, lessons: Sequence[tuple[str, Message]], author: str) -> list[Outcome]:
+    async def learn_later(
+        self, lessons: Sequence[tuple[str, Message]], author: str, how: Teach = precedence.teach
+    ) -> list[Outcome]:
         """Stores lessons for the next refit to count, which is far cheaper for Redis."""
-        return await self._learn(lessons, author, "bulk", at_once=False)
+        return await self._learn(lessons, author, "bulk", how, at_once=False)
 
     async def forget(self, ids: Iterable[str]) -> list[Outcome]:
         return await self._carry_out([_Revision(id, precedence.forget) for id in ids], at_once=True)
@@ -101,12 +105,10 @@ class Teacher:
         return sum([await self.relabel(old, new) for old, new in pairs if old != new])
 
     async def _learn(
-        self, lessons: Sequence[tuple[str, Message]], author: str, rank: Rank, *, at_once: bool
+        self, lessons: Sequence[tuple[str, Message]], author: str, rank: Rank, how: Teach, *, at_once: bool
     ) -> list[Outcome]:
         revisions = [
-            _Revision(
-                each.id, partial(precedence.teach, Lesson(self.label(label), author, time.time(), rank)), each.excerpt
-            )
+            _Revision(each.id, partial(how, Lesson(self.label(label), author, time.time(), rank)), each.excerpt)
             for label, each in lessons
         ]
         gate = Gate(author, self._rate_limit if rank == "report" else 0)
