@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.labelled import INDEX, AnyClassifier, Preset, Seed, read_indexes
 from filterd.cli.options import ClassifierName, Json, Paths
 from filterd.cli.output import busy, print_json, print_table, printable, progress
@@ -126,7 +127,7 @@ def _ids_of(name: str, clusters: "Sequence[Cluster]") -> "Sequence[str]":
 
 
 def _print_inspection(found: "Inspection") -> None:
-    print(f"lessons: {sum(found.lessons.values())}, of {sum(map(bool, found.lessons.values()))} labels")
+    print(f"lessons: {sum(found.lessons.values())}, of {counted(sum(map(bool, found.lessons.values())), 'label')}")
     print(f"entropy of the labels: {found.entropy:.3f} bits\n")
     if found.remaining:
         fields = sorted(found.remaining.items(), key=lambda item: item[1])
@@ -150,7 +151,8 @@ def _report_clusters(clusters: "Sequence[Cluster]", messages: int, json: bool) -
         print_json({"messages": messages, "unclustered": left_out, "clusters": listed})
         return
     for cluster in clusters:
-        print(f"{cluster.name}  {len(cluster.ids)} messages: {printable(' '.join(w[:30] for w in cluster.words))}")
+        words = printable(" ".join(word[:30] for word in cluster.words))
+        print(f"{cluster.name}  {counted(len(cluster.ids), 'message')}: {words}")
         for sample in cluster.samples:
             print(f"    {printable(sample)}")
     print(f"\nmessages: {messages}, of which {left_out} share no word with another and are in no cluster")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.options import ClassifierName, Json
 from filterd.cli.output import busy, print_json, print_table
 from filterd.errors import InvalidInputError
@@ -69,7 +70,7 @@ def merge(
         if json:
             print_json({"moved": moved, "store": engine.store.name})
         else:
-            print(f"{moved} lessons moved to {new}; {where(engine)}")
+            print(f"{counted(moved, 'lesson')} moved to {new}; {where(engine)}")
             print("Reload the daemon now: until then it takes no action on that label.")
 
     with_engine(context, run)

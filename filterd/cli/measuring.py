@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.labelled import INDEX, AnyClassifier, Preset, Seed, read_indexes
 from filterd.cli.options import Json
 from filterd.cli.output import percent, print_json, print_table, progress
@@ -181,7 +182,7 @@ def _report_runs(labels: Sequence[str], rules: Sequence["Rule"], runs: Mapping[s
         return
     print_figures(evaluations)
     for name, evaluation in evaluations.items():
-        print(f"\n{name}, taught {runs[name].lessons} lessons:")
+        print(f"\n{name}, taught {counted(runs[name].lessons, 'lesson')}:")
         print_labels(evaluation)
         print()
         print_confusion(evaluation.confusion)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.options import Json
 from filterd.cli.output import moment, percent, print_json, print_table
 
@@ -38,7 +39,8 @@ def status(context: typer.Context, json: Json = False) -> None:
     print(f"store: {found.store}")
     if found.frozen:
         print(f"learning is frozen, by {found.frozen.author} since {moment(found.frozen.time)}")
-    print(f"pool: {found.pooled} messages" + (f", drift {found.drift.bits:.3f} bits" if found.drift else ""))
+    drift = f", drift {found.drift.bits:.3f} bits" if found.drift else ""
+    print(f"pool: {counted(found.pooled, 'message')}{drift}")
     for name, classifier in found.classifiers.items():
         _print_classifier(name, classifier)
 
@@ -52,7 +54,8 @@ def _print_classifier(name: str, classifier: "ClassifierStatus") -> None:
     if report := classifier.gibbs:
         dropped = " (set aside by a refit since)" if report.beta and not classifier.pool_in_use else ""
         print(f"  Gibbs pass, {moment(report.time)}{dropped}: {report.summary()}")
-    print(f"  history: {window.messages} messages, {window.labelled} labelled, unsure {percent(window.unsure_share)}\n")
+    seen = counted(window.messages, "message")
+    print(f"  history: {seen}, {window.labelled:,} labelled, unsure {percent(window.unsure_share)}\n")
     bases = [window.reported, window.audited] if window.answered.value else [window.reported]
     print_table(
         ["label", "lessons", "precision", "recall", "audited precision", "audited recall"][: 2 + 2 * len(bases)],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.options import Author, DryRun, Json, login
 from filterd.cli.output import busy, moment, print_json, print_table
 
@@ -164,8 +165,8 @@ def erase(
             print_json({**asdict(erased), "dry_run": dry_run, "store": engine.store.name})
             return
         print(
-            f"{erased.messages} recent messages, {erased.lessons} lessons on its mail,"
-            f" {erased.authored} lessons that it gave; {where(engine, dry_run)}"
+            f"{counted(erased.messages, 'recent message')}, {counted(erased.lessons, 'lesson')} on its mail,"
+            f" {counted(erased.authored, 'lesson')} that it gave; {where(engine, dry_run)}"
         )
         if not dry_run and not erased.compacted:
             print("Redis would not rewrite its files, so the data stays on its disk until it does")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.options import Json
 from filterd.cli.output import busy, moment, print_json
 
@@ -57,5 +58,5 @@ def restore(
 
 
 def _described(contents: "Contents") -> str:
-    lessons = ", ".join(f"{number} lessons of {name}" for name, number in contents.lessons.items())
-    return f"{lessons} and {len(contents.tokens)} tokens"
+    lessons = ", ".join(f"{counted(number, 'lesson')} of {name}" for name, number in contents.lessons.items())
+    return f"{lessons} and {counted(len(contents.tokens), 'token')}"

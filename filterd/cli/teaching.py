@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from filterd.amounts import counted
 from filterd.cli.options import Author, ClassifierName, DryRun, Ids, Json, Paths, login
 from filterd.cli.output import busy, print_json, progress
 from filterd.errors import FilterdError, InvalidInputError
@@ -94,7 +95,7 @@ async def _learn(engine: "Engine", name: str, material: "Material", author: str,
     if reading.skipped:
         print(f"{reading.skipped} skipped, {reading.note}")
     if evicted:
-        print(f"{evicted} lessons were evicted, to stay within store.max_lessons")
+        print(f"{counted(evicted, 'lesson')} evicted, to stay within store.max_lessons")
 
 
 @commands.command()
@@ -150,7 +151,7 @@ def refit(context: typer.Context, classifier: ClassifierName = "spam", json: Jso
             print_json({"classifier": name, "generation": generation.number, "lessons": generation.lessons})
         else:
             print(
-                f"published generation {generation.number} of {name}, from {generation.lessons} lessons,"
+                f"published generation {generation.number} of {name}, from {counted(generation.lessons, 'lesson')},"
                 f" in the store ({engine.store.name})"
             )
 
@@ -188,6 +189,7 @@ def gibbs(
         if json:
             print_json({"classifier": name, "added": added, **asdict(report), "store": engine.store.name})
         else:
-            print(f"{added} messages added to the pool, in the store ({engine.store.name})\n{report.summary()}")
+            print(f"{counted(added, 'message')} added to the pool, in the store ({engine.store.name})")
+            print(report.summary())
 
     with_engine(context, run)

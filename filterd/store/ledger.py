@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.amounts import counted
 from filterd.errors import FrozenError, RateLimitError
 from filterd.model.bayes import Increment
 from filterd.sequences import batches
@@ -149,7 +150,7 @@ class Ledger:
             if reply == b"frozen":
                 raise FrozenError
             if gate and isinstance(reply, int):
-                cause = f"{gate.author} has given {gate.limit} lessons this hour: try again in {reply + 1} s"
+                cause = f"{gate.author} has given {counted(gate.limit, 'lesson')} this hour: try again in {reply + 1} s"
                 raise RateLimitError(cause, reply + 1)
         return [reply == b"done" for reply in replies]
 

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from starlette.responses import HTMLResponse
 
+from filterd.amounts import counted, number
 from filterd.sequences import batches
 from filterd.web import charts, wording
 
@@ -53,7 +54,7 @@ def templates() -> dict[str, Template]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = wording.ago, wording.counted, wording.duration, wording.number, wording.percent, wording.utc
+    filters = counted, number, wording.ago, wording.duration, wording.percent, wording.utc
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {"link": link, "assets": assets(), "charts": charts}
     return {name.removesuffix(".html"): environment.get_template(name) for name in environment.list_templates(["html"])}

@@ -6,6 +6,8 @@ import time
 
 from markupsafe import Markup
 
+from filterd.amounts import counted
+
 # Controls, and whatever reorders the text after it. Joiners and direction marks, which real writing needs, stay.
 _DISGUISING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb]")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -29,18 +31,6 @@ def percent(share: float) -> str:
     ['100%', '99.9%', '50.0%', '0.1%', '0%']
     """
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
-def number(amount: float) -> str:
-    return f"{amount:,.0f}"
-
-
-def counted(amount: float, noun: str) -> str:
-    """
-    >>> counted(1, "lesson"), counted(1200, "lesson")
-    ('1 lesson', '1,200 lessons')
-    """
-    return f"{number(amount)} {noun}{'' if round(amount) == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from filterd.amounts import counted
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine
@@ -78,7 +79,7 @@ def _advice(config: ClassifierConfig, head: Head, lessons: Mapping[str, int]) ->
             yield f"too few {label} lessons, so verdicts are unsure: teach {more} more, from {_CURES[label]}"
     elif lacking:
         needs = ", ".join(f"{label} ({more} more)" for label, more in lacking.items())
-        yield f"a label is never chosen until it has {config.min_lessons} lessons: teach {needs}"
+        yield f"a label is never chosen until it has {counted(config.min_lessons, 'lesson')}: teach {needs}"
     if head.generation.is_cautious:
         yield (
             f"spam is taught and ham hardly ever, so scores are cut to {head.generation.confidence:.0%}"
@@ -86,6 +87,6 @@ def _advice(config: ClassifierConfig, head: Head, lessons: Mapping[str, int]) ->
         )
     for label, number in lessons.items():
         if label not in config.labels:
-            yield f"the label {label} is not in the configuration: its {number} lessons are kept, but not counted"
+            yield f"the label {label} is not in the configuration: {counted(number, 'lesson')} kept, but not counted"
     if head.uncounted_at or head.generation.recipe != recipe_for(config):
         yield "a refit is due: the daemon will run it, or run `filterd refit`"

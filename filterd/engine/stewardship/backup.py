@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from filterd.amounts import counted
 from filterd.config.schema import ClassifierConfig, Classifiers, LabelsConfig
 from filterd.engine.engine import Engine
 from filterd.engine.learning.bulk import bring_up_to_date
@@ -66,7 +67,8 @@ async def restore(engine: Engine, path: Path, force: bool) -> Contents:
     engine = _with_classifiers(engine, manifest)
     present = sum([sum((await engine.teacher(name).ledger.sizes()).values()) for name in manifest.classifiers])
     if present and not force:
-        raise InvalidInputError(f"the store ({engine.store.name}) has {present} lessons: give --force to replace them")
+        has = counted(present, "lesson")
+        raise InvalidInputError(f"the store ({engine.store.name}) has {has}: give --force to replace what it holds")
     for name in manifest.classifiers:
         await bring_up_to_date(engine, name)
     tokens = [name for name, token in manifest.tokens.items() if await engine.tokens.stored.add(name, token)]

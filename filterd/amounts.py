@@ -1,0 +1,13 @@
+"""Amounts, as a person reads them in a command's output, an error or a page."""
+
+
+def number(amount: float) -> str:
+    return f"{amount:,.0f}"
+
+
+def counted(amount: float, noun: str) -> str:
+    """
+    >>> counted(1, "lesson"), counted(1200, "lesson")
+    ('1 lesson', '1,200 lessons')
+    """
+    return f"{number(amount)} {noun}{'' if round(amount) == 1 else 's'}"
