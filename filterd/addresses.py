@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 SENTINEL_PORT = 26379
+_SENTINELS = re.compile(r"(?i)\w+\+sentinel://(?:[^/?#]*@)?([^/?#]*)")
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,18 @@ def parse_next_hop(text: str) -> NextHop:
     )
 
 
+def split_store_url(url: str) -> SplitResult:
+    """`urlsplit` would refuse a list of Sentinels with an IPv6 address in it, as one malformed host.
+
+    >>> split_store_url("redis+sentinel://:secret@[::1],[::2]:26380/mail?db=1")[:4]
+    ('redis+sentinel', ':secret@[::1],[::2]:26380', '/mail', 'db=1')
+    """
+    if not (listed := _SENTINELS.match(url)):
+        return urlsplit(url)
+    parts = urlsplit(url[: listed.start(1)] + url[listed.end(1) :])
+    return parts._replace(netloc=parts.netloc + listed[1])
+
+
 def without_password(url: str) -> str:
-    parts = urlsplit(url)
+    parts = split_store_url(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

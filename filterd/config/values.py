@@ -5,7 +5,7 @@ import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote
 
 from pydantic import (
     AfterValidator,
@@ -28,6 +28,7 @@ from filterd.addresses import (
     parse_address,
     parse_next_hop,
     parse_sentinels,
+    split_store_url,
 )
 
 SPAM, HAM = "spam", "ham"
@@ -92,13 +93,13 @@ def _store_url(url: SecretStr, info: ValidationInfo) -> SecretStr:
     """A refusal never quotes the URL, which may hold a password."""
     text = url.get_secret_value().strip()
     try:
-        usable = not text or _names_a_store(urlsplit(text))
+        usable = not text or _names_a_store(split_store_url(text))
     except ValueError:
         usable = False
     if not usable:
         raise ValueError(
             "not redis://HOST:PORT/NUMBER, redis+sentinel://HOST:PORT,HOST:PORT/SERVICE/NUMBER, either with rediss, "
-            "or unix:///PATH; in a password, write @ / ? # as %40 %2F %3F %23"
+            "or unix:///PATH; in a password, write @ / ? # [ ] as %40 %2F %3F %23 %5B %5D"
         )
 
     def placed(option: re.Match[str]) -> str:

@@ -4,8 +4,9 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from filterd.addresses import split_store_url
 from filterd.config.schema import MIB
 from filterd.doctor.findings import Finding, failure, ok, warning
 from filterd.doctor.hosts import is_loopback
@@ -58,7 +59,7 @@ def _memory(used: int, limit: int) -> Finding:
 
 
 def check_access(url: str, settings: Mapping[str, str], needs_credential: bool) -> Finding:
-    check, parts = "store access", urlsplit(url)
+    check, parts = "store access", split_store_url(url)
     is_local = parts.scheme == "unix" or ("sentinel" not in parts.scheme and is_loopback(parts.hostname or ""))
     if needs_credential:
         if is_local or parts.scheme.startswith("rediss"):

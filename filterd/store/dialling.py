@@ -4,7 +4,7 @@ Nothing connects yet. An option or a file that cannot be used raises InvalidInpu
 """
 
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from redis.asyncio import BlockingConnectionPool, SSLConnection
 from redis.asyncio.connection import parse_url
@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisError
 
-from filterd.addresses import parse_sentinels
+from filterd.addresses import parse_sentinels, split_store_url
 from filterd.errors import InvalidInputError
 
 TIMEOUT = 5
@@ -41,7 +41,7 @@ class FailoverPool(SentinelConnectionPool, Pool):  # type: ignore[misc]  # They 
 
 def make_pool(url: str) -> Pool:
     try:
-        pool = _failover_pool(url) if urlsplit(url).scheme.endswith("+sentinel") else Pool(**_options(url))
+        pool = _failover_pool(url) if split_store_url(url).scheme.endswith("+sentinel") else Pool(**_options(url))
         pool.make_connection()  # Finds an unknown option or a bad file now.
     except (ValueError, TypeError, RedisError) as error:
         raise InvalidInputError(f"store.url: {error}") from None
@@ -65,7 +65,7 @@ def _options(url: str) -> dict[str, Any]:
 
 
 def _failover_pool(url: str) -> FailoverPool:
-    parts = urlsplit(url)
+    parts = split_store_url(url)
     login, _, hosts = parts.netloc.rpartition("@")
     service, _, database = parts.path.strip("/").partition("/")
     options = _options(f"{parts.scheme.removesuffix('+sentinel')}://{login}@/{database}?{parts.query}")

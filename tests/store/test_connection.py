@@ -80,8 +80,9 @@ async def test_a_store_that_is_loading_says_so():
         assert "still loading its data" in await failure(f"redis://127.0.0.1:{server.sockets[0].getsockname()[1]}")
 
 
-async def test_a_sentinel_that_is_down_is_passed_over(watched):
-    async with opened(watched.url.replace("@", f"@127.0.0.1:{free_port()},")) as store:
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+async def test_a_sentinel_that_is_down_is_passed_over(watched, host):
+    async with opened(watched.url.replace("@", f"@{host}:{free_port()},")) as store:
         assert await asyncio.gather(*(store.call(["PING"]) for _ in range(40))) == [b"PONG"] * 40
         assert b" db=1 " in await store.call(["CLIENT", "INFO"])
 
@@ -127,6 +128,8 @@ async def test_a_lesson_is_neither_new_nor_known_until_a_replica_has_it(watched)
         "redis+sentinel://127.0.0.1/mail/first",
         "redis://user:12#3@127.0.0.1",
         "redis://user:12?3@127.0.0.1",
+        "redis+sentinel://user:1[2]3@127.0.0.1/mail",
+        "redis+sentinel://127.0.0.1,[::1/mail",
     ],
 )
 def test_a_url_that_is_malformed_or_ambiguous_is_refused(url):
