@@ -23,6 +23,7 @@ from filterd.errors import StoreError
 
 START_TIMEOUT = 300  # A full store takes a while to load.
 MAX_SOCKET_PATH = 100  # The kernel's limit, with a little to spare.
+NICER_BY = 5  # The child that rewrites its file inherits this, and would otherwise take half of a worker's core.
 SOCKET, LOG = "redis.sock", "redis.log"
 SETTINGS = {
     "port": "0",
@@ -94,6 +95,8 @@ class EmbeddedRedis:
                     umask=0o077,
                     **self._owner(),
                 )
+            with suppress(PermissionError):  # In a container, root may lack that right over another user's process.
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICER_BY)
             return True
 
     def last_words(self) -> str:

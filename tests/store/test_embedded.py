@@ -30,6 +30,12 @@ def test_it_is_out_of_ctrl_cs_reach_but_in_its_starters_session(tmp_path):
         assert os.getsid(pid) == os.getsid(0)
 
 
+def test_it_gives_way_to_its_starter(tmp_path):
+    with EmbeddedRedis(tmp_path) as embedded:
+        pid = client(embedded).info("server")["process_id"]
+        assert os.getpriority(os.PRIO_PROCESS, pid) == min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+
+
 def test_it_runs_until_the_last_user_leaves_and_keeps_its_data(tmp_path):
     first, second = EmbeddedRedis(tmp_path).__enter__(), EmbeddedRedis(tmp_path).__enter__()
     first.__exit__()
