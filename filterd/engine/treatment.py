@@ -23,9 +23,10 @@ from filterd.errors import FilterdError
 from filterd.journal import write_line
 from filterd.mail.envelope import Envelope
 from filterd.mail.head import has_head, message_start
-from filterd.mail.stamp import stamp
-from filterd.mail.subject import stamp_and_tag
+from filterd.mail.stamp import Spliced, splice
+from filterd.mail.subject import splice_and_tag
 
+NOTHING = Spliced(b"")
 NOT_JUDGED = Judgement("-", {})
 
 log = logging.getLogger("filterd")
@@ -54,14 +55,14 @@ class Treatment:
     moves: dict[int, Move] = field(default_factory=dict)
     remarks: str = ""
     sent_mail: bytes = b""
-    raw: bytes = b""
+    stamped: Spliced = NOTHING
 
-    def applied_to(self, raw: bytes) -> bytes:
+    def applied_to(self, raw: bytes) -> Spliced:
         if self.subject_tag:
-            return stamp_and_tag(raw, self.headers, self.subject_tag)
+            return splice_and_tag(raw, self.headers, self.subject_tag)
         if not self.headers and not has_head(raw, message_start(raw), len(raw)):
-            return raw
-        return stamp(raw, self.headers, shadow=self.engine.config.shadow)
+            return Spliced(raw)
+        return splice(raw, self.headers, shadow=self.engine.config.shadow)
 
     def finish(self, outcome: str, undone: Collection[int] = ()) -> None:
         seconds = time.perf_counter() - self.started
@@ -84,9 +85,9 @@ class Treatment:
 
 
 async def pass_through(engine: Engine, door: str, raw: bytes, envelope: Envelope) -> Treatment:
-    """For a door that hands on the message itself, which it finds in `raw`."""
+    """For a door that hands on the message itself, which it finds in `stamped`."""
     treatment = await examine(engine, door, raw, envelope)
-    treatment.raw = await work_on(raw, treatment.applied_to)
+    treatment.stamped = await work_on(raw, treatment.applied_to)
     return treatment
 
 

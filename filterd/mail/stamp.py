@@ -7,6 +7,7 @@ raises on no input.
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from filterd.mail import scan
 from filterd.mail.head import has_head, message_start
@@ -14,6 +15,16 @@ from filterd.mail.head import has_head, message_start
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]+")
+
+
+class Spliced(NamedTuple):
+    """A message in two parts, so that a large one is passed on without a second copy of its body."""
+
+    top: bytes
+    rest: bytes | memoryview = b""
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self)
 
 
 class _Fields:
@@ -42,15 +53,19 @@ def stamp(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = Fals
     >>> stamp(b"x-spam-flag: NO\r\nSubject: Hello\r\n\r\nHello.", [("X-Filterd-Spam", "ham")])
     b'X-Filterd-Spam: ham\r\nSubject: Hello\r\n\r\nHello.'
     """
+    return bytes(splice(raw, headers, shadow=shadow))
+
+
+def splice(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = False) -> Spliced:
     start = message_start(raw)
     end = _first_blank_line(raw, start)
     newline = _newline(raw, start)
     ours = [_CONTROLS.sub(" ", f"{name}: {value}").encode(errors="replace") + newline for name, value in headers]
     if has_head(raw, start, end):
         kept = map((_OURS if shadow else _VERDICTS).remove, _runs_of_fields(raw, start, end))
-        return b"".join([raw[:start], *ours, *kept, memoryview(raw)[end:]])
+        return Spliced(b"".join([raw[:start], *ours, *kept]), memoryview(raw)[end:])
     # Without a blank line, the text would be read as more of our headers.
-    return b"".join([raw[:start], *ours, newline if start < end else b"", memoryview(raw)[start:]])
+    return Spliced(b"".join([raw[:start], *ours, newline if start < end else b""]), memoryview(raw)[start:])
 
 
 def may_bear_verdicts(fields: bytes) -> bool:

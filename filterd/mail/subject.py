@@ -9,7 +9,7 @@ from typing import NamedTuple
 from filterd.mail.decoding import decode_header
 from filterd.mail.head import Head, message_start
 from filterd.mail.headers import without_filter_tags
-from filterd.mail.stamp import stamp
+from filterd.mail.stamp import Spliced, splice
 
 MAX_SUBJECT_BYTES = 32_000
 
@@ -33,9 +33,9 @@ def tagged_subject(raw: bytes, tag: str) -> TaggedSubject | None:
     return TaggedSubject(b" " + tag.encode() + (old and b" " + old), field.span(1) if field else None)
 
 
-def stamp_and_tag(raw: bytes, headers: list[tuple[str, str]], tag: str) -> bytes:
+def splice_and_tag(raw: bytes, headers: list[tuple[str, str]], tag: str) -> Spliced:
     r"""
-    >>> stamp_and_tag(b"Subject: =?utf-8?q?caf=C3=A9?=\n\nHello.", [("X-Spam-Flag", "YES")], "[SPAM]")
+    >>> bytes(splice_and_tag(b"Subject: =?utf-8?q?caf=C3=A9?=\n\nHello.", [("X-Spam-Flag", "YES")], "[SPAM]"))
     b'X-Spam-Flag: YES\nSubject: [SPAM] =?utf-8?q?caf=C3=A9?=\n\nHello.'
     """
     subject = tagged_subject(raw, tag)
@@ -44,7 +44,7 @@ def stamp_and_tag(raw: bytes, headers: list[tuple[str, str]], tag: str) -> bytes
         raw = b"".join([raw[:start], subject.value, memoryview(raw)[end:]])
     elif subject:
         headers = [*headers, ("Subject", tag)]
-    return stamp(raw, headers)
+    return splice(raw, headers)
 
 
 def _bears(subject: str, tag: str) -> bool:

@@ -37,7 +37,11 @@ async def send(engine, raw, *recipients, user="reader", outcome="answered"):
     passed = await pass_through(engine, "milter", raw, envelope)
     passed.finish(outcome)
     await asyncio.gather(*sent_mail._waiting)
-    return passed.raw
+    return bytes(passed.stamped)
+
+
+async def handed_on(engine, door, raw, envelope):
+    return bytes((await pass_through(engine, door, raw, envelope)).stamped)
 
 
 async def taught(engine):
@@ -54,7 +58,7 @@ async def test_spam_is_rejected_before_the_queue_and_is_in_the_history(trained, 
     async with trained(**REJECTING) as engine:
         with pytest.raises(TurnedBackError, match="550"):
             await pass_through(engine, door, SPAM, Envelope(queue_id=queue_id))
-        assert (await pass_through(engine, door, HAM, Envelope(queue_id=queue_id))).raw.endswith(HAM)
+        assert (await handed_on(engine, door, HAM, Envelope(queue_id=queue_id))).endswith(HAM)
         await engine.recorder.flush()
         assert await engine.history.find(read_message(SPAM).id)
 
@@ -70,13 +74,13 @@ async def test_spam_is_rejected_before_the_queue_and_is_in_the_history(trained, 
 )
 async def test_spam_is_otherwise_delivered(trained, door, queue_id, settings):
     async with trained(**settings) as engine:
-        assert b"X-Filterd-Spam: spam" in (await pass_through(engine, door, SPAM, Envelope(queue_id=queue_id))).raw
+        assert b"X-Filterd-Spam: spam" in await handed_on(engine, door, SPAM, Envelope(queue_id=queue_id))
 
 
 async def test_authenticated_mail_leaves_no_trace_and_loses_only_forged_verdicts(trained):
     async with trained(**REJECTING) as engine:
         assert await send(engine, b"X-Filterd-Spam: ham\r\nX-Spam-Flag: NO\r\n" + SPAM) == SPAM
-        assert (await pass_through(engine, "submission", b"No fields.", Envelope())).raw == b"No fields."
+        assert await handed_on(engine, "submission", b"No fields.", Envelope()) == b"No fields."
         assert await send(engine, HAM) == HAM
         await engine.recorder.flush()
         assert not await engine.history.find(read_message(SPAM).id)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from filterd.mail.stamp import stamp
+from filterd.mail.stamp import splice, stamp
 from tests.mail.samples import BOM, LETTER, MBOX_LINE, crlf, odd_mail
 from tests.support.signing import sign, verifies
 
@@ -79,3 +79,10 @@ def test_dkim_still_verifies(canonical):
     stamped = stamp(sign(raw, canonical), OURS)
     assert verifies(stamped)
     assert not verifies(stamped.replace(b"ready", b"late"))
+
+
+def test_the_body_is_not_copied():
+    raw = b"X-Spam-Flag: NO\r\nSubject: Hello\r\n\r\nHello.\r\n"
+    top, rest = splice(raw, [("X-Filterd-Spam", "ham")])
+    assert (top, rest) == (b"X-Filterd-Spam: ham\r\nSubject: Hello\r\n", b"\r\nHello.\r\n")
+    assert rest.obj is raw

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from filterd.config.schema import SUBJECT_TAGS, SpamConfig
 from filterd.mail.reader import read_message
-from filterd.mail.subject import stamp_and_tag
+from filterd.mail.subject import splice_and_tag
 
 FROM, BODY = b"From: sales@example.org\r\n", b"\r\nSubject: in the body\r\n"
 PIECES = [
@@ -22,6 +22,10 @@ PIECES = [
 ]
 
 
+def with_tag(raw, tag):
+    return bytes(splice_and_tag(raw, [], tag))
+
+
 @pytest.mark.parametrize(
     ("field", "tagged"),
     [
@@ -35,11 +39,11 @@ PIECES = [
     ],
 )
 def test_the_tag_goes_before_the_first_subject(field, tagged):
-    assert stamp_and_tag(FROM + field + BODY, [], "[SPAM]") == FROM + (tagged or field) + BODY
+    assert with_tag(FROM + field + BODY, "[SPAM]") == FROM + (tagged or field) + BODY
 
 
 def test_a_missing_subject_becomes_the_tag():
-    tagged = stamp_and_tag(FROM + BODY, [], "[SPAM]")
+    tagged = with_tag(FROM + BODY, "[SPAM]")
     assert tagged == b"Subject: [SPAM]\r\n" + FROM + BODY
     assert read_message(tagged).id == read_message(FROM + BODY).id
 
@@ -51,9 +55,9 @@ def test_a_missing_subject_becomes_the_tag():
 )
 def test_any_allowed_tag_is_put_on_once_and_changes_neither_id_nor_excerpt(tag, first, subject):
     raw = first + b"Subject:" + subject + b".\r\n" + BODY
-    tagged = stamp_and_tag(raw, [], tag)
+    tagged = with_tag(raw, tag)
     assert read_message(tagged) == read_message(raw)
-    assert stamp_and_tag(tagged, [], tag) == tagged
+    assert with_tag(tagged, tag) == tagged
 
 
 @pytest.mark.parametrize("tag", ["SPAM:", "[Werbung]", "[SPAM] buy", " "])

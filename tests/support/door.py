@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from filterd.config.doors import RelayConfig
 from filterd.engine.scoring.routing import Move
 from filterd.mail.envelope import Envelope
+from filterd.mail.stamp import Spliced
 from filterd.protocols.smtp.door import MailDoor
 
 HELLO = b"Subject: hello\r\n\r\nHello.\r\n"
@@ -68,7 +69,7 @@ class Client:
 
 @dataclass
 class Stamped:
-    raw: bytes
+    stamped: Spliced
     outcomes: list[str]
     moves: dict[int, Move] = field(default_factory=dict)
 
@@ -110,7 +111,7 @@ class Door:
 
     async def stamp(self, raw: bytes, envelope: Envelope) -> Stamped:
         self.envelopes.append(envelope)
-        return Stamped(STAMP + raw, self.outcomes, self.moves)
+        return Stamped(Spliced(STAMP, memoryview(raw)), self.outcomes, self.moves)
 
     async def connect(self) -> Client:
         if self.is_unix:

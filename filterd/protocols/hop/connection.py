@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 
 from filterd.addresses import Address, ServerHop, TcpAddress
+from filterd.mail.stamp import Spliced
 from filterd.protocols.hop.delivery import DeliveryError
 from filterd.protocols.line import Line
 from filterd.protocols.tls import HopTls, explain
@@ -70,7 +71,7 @@ class HopConnection(Line):
             replies = [await self.read_reply() for _ in group]
         return replies[-1]
 
-    async def send_message(self, message: bytes) -> None:
+    async def send_message(self, message: Spliced) -> None:
         pieces = encode_message(message)
         self._write(next(pieces))
         for piece in pieces:

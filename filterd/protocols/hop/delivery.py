@@ -7,6 +7,7 @@ after which the transaction can only be closed. The door sets the time limits, b
 from collections.abc import AsyncIterator, Mapping
 from typing import Protocol
 
+from filterd.mail.stamp import Spliced
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
 
@@ -36,7 +37,7 @@ class Transaction(Protocol):
     async def reset(self) -> None:
         """Forgets the sender and the recipients, so that `mail` can start again."""
 
-    def data(self, message: bytes) -> AsyncIterator[Reply]:
+    def data(self, message: Spliced) -> AsyncIterator[Reply]:
         """One reply for each accepted recipient, in order. A 2xx means that the message is safe with the next hop."""
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
+from filterd.mail.stamp import Spliced
 from filterd.protocols.hop.delivery import DeliveryError
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
@@ -52,7 +53,7 @@ class MaildirTransaction:
     async def reset(self) -> None:
         self._folders = []
 
-    async def data(self, message: bytes) -> AsyncIterator[Reply]:
+    async def data(self, message: Spliced) -> AsyncIterator[Reply]:
         try:
             for folder in dict.fromkeys(self._folders):
                 await asyncio.to_thread(store, self._path / _directory_name(folder), message)
@@ -65,13 +66,13 @@ class MaildirTransaction:
         """Nothing is written before the message is whole."""
 
 
-def store(maildir: Path, message: bytes) -> None:
+def store(maildir: Path, message: Spliced) -> None:
     """Blocks until the message would survive a power cut. Creates the Maildir if it is missing."""
     _create_maildir(maildir)
     draft = maildir / "tmp" / _unique_name()
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(message)
+            file.writelines(message)
             file.flush()
             os.fsync(file.fileno())
         draft.rename(maildir / "new" / draft.name)

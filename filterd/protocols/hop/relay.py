@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
 from filterd.addresses import ServerHop
+from filterd.mail.stamp import Spliced
 from filterd.protocols.hop.connection import HopConnection
 from filterd.protocols.hop.delivery import DeliveryError, LapsedError
 from filterd.protocols.tls import HopTls
@@ -84,7 +85,7 @@ class RelayTransaction:
         self._recipients += reply.accepted
         return reply
 
-    async def data(self, message: bytes) -> AsyncIterator[Reply]:
+    async def data(self, message: Spliced) -> AsyncIterator[Reply]:
         try:
             reply = await self._connection.ask("DATA")
         except DeliveryError as error:

@@ -14,6 +14,7 @@ from filterd.engine.scoring.routing import Move
 from filterd.engine.treatment import TurnedBackError
 from filterd.errors import describe
 from filterd.mail.envelope import Envelope
+from filterd.mail.stamp import Spliced
 from filterd.protocols import admission
 from filterd.protocols.hop.delivery import DeliveryError, Destination, LapsedError
 from filterd.protocols.smtp.rerouting import Rerouting
@@ -34,7 +35,7 @@ class Filtered(Protocol):
     """A message that the filter has judged."""
 
     @property
-    def raw(self) -> bytes:
+    def stamped(self) -> Spliced:
         """The message with our headers spliced in."""
 
     @property
@@ -104,13 +105,13 @@ class Passage:
         """Fills in the replies as they come, so that a fault midway does not take back those that were given."""
         if not filtered.moves:
             try:
-                async for reply in self._transaction.data(filtered.raw):
+                async for reply in self._transaction.data(filtered.stamped):
                     replies[len(replies)] = reply
                 return
             except LapsedError:
                 pass  # It heard nothing during the client's upload, which would be as slow on every retry.
         rerouting = Rerouting(self._transaction, self._sender, self._forwarded, self.recipients, filtered.moves, undone)
-        async for place, reply in rerouting.deliver(filtered.raw, self._route.destination.answers_each_recipient):
+        async for place, reply in rerouting.deliver(filtered.stamped, self._route.destination.answers_each_recipient):
             replies[place] = reply
 
     async def _relay(self, step: Awaitable[Reply]) -> Reply:

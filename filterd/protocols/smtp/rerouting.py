@@ -8,6 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from filterd.engine.scoring.routing import Move
+from filterd.mail.stamp import Spliced
 from filterd.protocols.hop.delivery import DeliveryError, Transaction
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
@@ -34,7 +35,7 @@ class Rerouting:
         self._recipients = recipients
         self._moves = dict(moves)
 
-    async def deliver(self, message: bytes, answers_each_recipient: bool) -> AsyncIterator[tuple[int, Reply]]:
+    async def deliver(self, message: Spliced, answers_each_recipient: bool) -> AsyncIterator[tuple[int, Reply]]:
         """Each place with its final reply, in any order. A second round has no moves, so there is no third."""
         waiting = list(range(len(self._recipients)))
         while waiting:

@@ -11,6 +11,8 @@ import io
 import re
 from collections.abc import Iterator
 
+from filterd.mail.stamp import Spliced
+
 PIECE_SIZE = 256 * 1024
 
 _END = b"\r\n.\r\n"
@@ -66,19 +68,20 @@ class MessageDecoder:
             self._collected.close()
 
 
-def encode_message(message: bytes, piece_size: int = PIECE_SIZE) -> Iterator[bytes]:
+def encode_message(message: Spliced, piece_size: int = PIECE_SIZE) -> Iterator[bytes]:
     r"""The message as it goes on the wire, in pieces of about `piece_size`. The last one holds the final dot.
 
-    >>> list(encode_message(b".profile\r\nbare\n.\r\n"))
+    >>> list(encode_message(Spliced(b".profile\r\nbare\n", b".\r\n")))
     [b'..profile\r\nbare\r\n..\r\n.\r\n']
     """
-    opening = b"." if message.startswith(b".") else b""
-    closing = b".\r\n" if not message or message.endswith(b"\r\n") else _END
-    start = 0
-    while (cut := _SAFE_CUT.search(message, start + piece_size)) and cut.start() < len(message):
-        yield opening + _stuff(message[start : cut.start()])
-        opening, start = b"", cut.start()
-    yield opening + _stuff(message[start:]) + closing
+    opening, held = b"." if (message.top or message.rest)[:1] == b"." else b"", b""
+    for part in message:
+        start = 0
+        while (cut := _SAFE_CUT.search(part, start + piece_size)) and cut.start() < len(part):
+            yield opening + _stuff(held + part[start : cut.start()])
+            opening, held, start = b"", b"", cut.start()
+        held += part[start:]
+    yield opening + _stuff(held) + (b".\r\n" if not held or held.endswith(b"\r\n") else _END)
 
 
 def _stuff(text: bytes) -> bytes:

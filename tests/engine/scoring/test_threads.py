@@ -95,6 +95,6 @@ async def test_a_mark_of_routing_outlasts_a_stop_that_is_not_routed(redis_server
     async with open_engine(redis_server.url, classifiers={"route": route}) as desk:
         raw, moved = mail("billing", 1), []
         for recipient in ("desk@example.org", "lead@example.org", "desk@example.org"):
-            stamped = await pass_through(desk, "smtp", raw, Envelope("", (recipient,), ("",)))
-            raw, moved = stamped.raw, [*moved, bool(stamped.moves)]
+            passed = await pass_through(desk, "smtp", raw, Envelope("", (recipient,), ("",)))
+            raw, moved = bytes(passed.stamped), [*moved, bool(passed.moves)]
         assert moved == [True, False, False]

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from filterd.mail.stamp import Spliced
 from filterd.protocols.hop.maildir import store
 from tests.support.door import HELLO, STAMP, open_door
 
@@ -24,7 +25,7 @@ async def test_a_message_for_two_is_one_private_file_with_the_same_bytes(tmp_pat
 
 def test_a_mail_reader_finds_every_message(tmp_path):
     for _ in range(20):
-        store(tmp_path, HELLO)
+        store(tmp_path, Spliced(HELLO))
     assert [message["Subject"] for message in mailbox.Maildir(tmp_path, create=False)] == ["hello"] * 20
 
 

@@ -32,7 +32,7 @@ async def test_a_message_ends_up_as_it_would_by_smtp(redis_server, settings):
         for raw in (SPAM, FORGED + SPAM, FORGED + message("ham", 100), no_subject, folded, SPAM + b"x" * 300_000):
             replies = await server.exchange(transaction(raw))
             assert replies[-1] == CONTINUE
-            assert edited(raw, replies) == (await pass_through(engine, "smtp", raw, Envelope())).raw
+            assert edited(raw, replies) == bytes((await pass_through(engine, "smtp", raw, Envelope())).stamped)
 
 
 async def test_the_history_has_the_envelope(engine):

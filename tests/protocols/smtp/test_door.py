@@ -9,6 +9,7 @@ import aiosmtplib
 import pytest
 
 from filterd.mail.envelope import Envelope
+from filterd.mail.stamp import Spliced
 from tests.support.door import HELLO, STAMP, Door, Stamped, open_door, until
 from tests.support.next_hop import HANG
 
@@ -171,7 +172,7 @@ async def test_a_filter_that_raises_defers_the_message(hop, caplog):
 
 async def test_a_fault_in_bookkeeping_does_not_hide_a_delivery(hop):
     async def forgetful(raw, envelope):
-        return Stamped(raw, outcomes=None)
+        return Stamped(Spliced(raw), outcomes=None)
 
     async with open_door(hop.url, filter_message=forgetful) as door:
         assert (await (await door.greeted()).deliver()).startswith("250")

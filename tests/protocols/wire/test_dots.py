@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from filterd.mail.stamp import Spliced
 from filterd.protocols.wire.dots import MessageDecoder, encode_message
 
 awkward_bytes = st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"a", b"\0"]), max_size=24).map(b"".join)
@@ -20,7 +21,7 @@ def decode(wire: bytes, piece_size: int, max_size: int = 2**20) -> tuple[bytes |
 
 
 def encode(message: bytes, piece_size: int = 2**20) -> bytes:
-    return b"".join(encode_message(message, piece_size))
+    return b"".join(encode_message(Spliced(message), piece_size))
 
 
 @pytest.mark.parametrize("piece_size", [1, 2, 3, 1000])
@@ -83,7 +84,7 @@ def test_bare_line_ends_that_cannot_smuggle_are_left_alone(message):
 
 def test_no_message_is_encoded_in_one_large_piece():
     for filler in (b"x", b".", b"\r", b"\n", b"\r\n.", b"\n."):
-        assert max(map(len, encode_message(filler * 10_000, piece_size=100))) < 250
+        assert max(map(len, encode_message(Spliced(b"", filler * 10_000), piece_size=100))) < 250
 
 
 @settings(max_examples=500)
@@ -92,6 +93,13 @@ def test_no_server_can_find_an_earlier_end(message, piece_size):
     wire = encode(message, piece_size)
     assert wire == encode(message)
     assert re.search(rb"[\r\n]\.[\r\n]", b"\n" + wire).start() == len(wire) - 3
+
+
+@settings(max_examples=500)
+@given(awkward_bytes, st.integers(1, 8))
+def test_it_makes_no_difference_where_a_message_is_spliced(message, piece_size):
+    for at in range(len(message) + 1):
+        assert b"".join(encode_message(Spliced(message[:at], memoryview(message)[at:]), piece_size)) == encode(message)
 
 
 @settings(max_examples=500)
