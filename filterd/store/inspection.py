@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from filterd.addresses import split_store_url
+from filterd.addresses import split_store_url, without_password
 from filterd.errors import StoreError
 from filterd.store import keys
 from filterd.store.connection import Store, fields
@@ -47,6 +47,6 @@ def _without_credentials(url: str) -> str:
     >>> _without_credentials("rediss://filterd:secret@db.example.org/0?password=secret&ssl_ca_certs=/ca.pem")
     'rediss://db.example.org/0?ssl_ca_certs=/ca.pem'
     """
-    parts = split_store_url(url)
-    options = "&".join(option for option in parts.query.split("&") if option.partition("=")[0] not in CREDENTIALS)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}?{options}"
+    query = split_store_url(url).query
+    options = "&".join(option for option in query.split("&") if option.partition("=")[0] not in CREDENTIALS)
+    return f"{without_password(url)}?{options}"
