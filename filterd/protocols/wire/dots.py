@@ -74,7 +74,8 @@ def encode_message(message: Spliced, piece_size: int = PIECE_SIZE) -> Iterator[b
     >>> list(encode_message(Spliced(b".profile\r\nbare\n", b".\r\n")))
     [b'..profile\r\nbare\r\n..\r\n.\r\n']
     """
-    opening, held = b"." if (message.top or message.rest)[:1] == b"." else b"", b""
+    opening = b"." if (message.top or message.rest)[:1] == b"." else b""
+    held = b""  # What follows a part's last safe cut goes out with the next part.
     for part in message:
         start = 0
         while (cut := _SAFE_CUT.search(part, start + piece_size)) and cut.start() < len(part):

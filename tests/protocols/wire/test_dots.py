@@ -84,7 +84,8 @@ def test_bare_line_ends_that_cannot_smuggle_are_left_alone(message):
 
 def test_no_message_is_encoded_in_one_large_piece():
     for filler in (b"x", b".", b"\r", b"\n", b"\r\n.", b"\n."):
-        assert max(map(len, encode_message(Spliced(b"", filler * 10_000), piece_size=100))) < 250
+        for message in Spliced(filler * 10_000), Spliced(b"", filler * 10_000):
+            assert max(map(len, encode_message(message, piece_size=100))) < 250
 
 
 @settings(max_examples=500)
