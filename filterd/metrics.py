@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from filterd.config.schema import Config
+from filterd.config.values import SPAM
 from filterd.engine.counters import BUCKETS, Counters, outcome_series, refusal_series, rule_series, verdict_series
 from filterd.engine.engine import Engine
 from filterd.engine.quality.status import ClassifierStatus, Status, read_status
@@ -33,7 +34,6 @@ CLASSIFIER_GAUGES: list[tuple[str, str, Callable[[ClassifierStatus], float | Non
     ("window_messages", "Messages in the history.", lambda c: c.window.messages),
     ("window_labelled", "Messages in the history that a person labelled.", lambda c: c.window.labelled),
     ("classifier_ready", "Whether it has the lessons to say more than unsure.", lambda c: c.ready),
-    ("confidence", "The factor by which caution scales the scores.", lambda c: c.confidence),
     ("generation", "The number of refits so far.", lambda c: c.generation),
     ("refit_timestamp_seconds", "When the last refit was published.", lambda c: c.refitted_at),
     ("gibbs_in_use", "Whether the pool has a say in verdicts now.", lambda c: c.pool_in_use),
@@ -112,6 +112,13 @@ def _site_metrics(status: Status) -> Iterator[Metric]:
     for name, meaning, read_pass in PASS_GAUGES:
         samples = (([classifier], read_pass(c.gibbs)) for classifier, c in each if c.gibbs)
         yield _gauge(f"gibbs_{name}", meaning, ["classifier"], samples)
+    rates = [([name], Figure(c.gibbs.report_rate, c.gibbs.missed)) for name, c in each if name == SPAM and c.gibbs]
+    yield from _figures("report_rate", "The estimated share of missed spam that people report.", ["classifier"], rates)
+    doubted = [
+        ([name, who.author, who.label], Figure(who.believed, who.reports)) for name, c in each for who in c.doubted
+    ]
+    meaning = "The share of an author's latest reports of a label that is believed, where it is under half."
+    yield from _figures("doubted_author_belief", meaning, ["classifier", "author", "label"], doubted)
     lessons = (([name, label], number) for name, c in each for label, number in c.lessons.items())
     yield _gauge("lessons", "Lessons in the ledger.", ["classifier", "label"], lessons)
     yield _gauge("pool_messages", "Excerpts of recent mail.", [], [([], status.pooled)])

@@ -65,6 +65,17 @@ groups:
         annotations:
           summary: "Too little {{ $labels.label }} was taught: verdicts are unsure until there are {{ $value }} more"
 
+      - alert: FilterdReporterDoubted
+        expr: min by (job, author) (filterd_doubted_author_belief)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of the latest reports by {{ $labels.author }} are believed"
+          description: >-
+            {{ with printf "max(filterd_report_rate{job=%q})" $labels.job | query -}}
+            People there report about {{ . | first | value | humanizePercentage }} of missed spam.
+            {{- end }}
+
       # Where no pass ever ran, the wait counts from the start of the oldest daemon. With passes off there is no interval.
       - alert: FilterdNoGibbsPass
         expr: |

@@ -113,10 +113,10 @@ async def _stored_lessons(engine: "Engine", classifier: str) -> tuple["Classifie
 
     name = engine.name(classifier)
     config = engine.replicas[name].config
-    stored = await engine.teacher(name).ledger.labelled_excerpts(config.labels)
+    stored = await engine.teacher(name).ledger.taught_excerpts(config.labels)
     if not stored:
         raise InvalidInputError(f"{name} has no lessons in the store ({engine.store.name}): teach it, or give an INDEX")
-    return config, [(each.label, Message(id, unpack_excerpt(each.packed_excerpt))) for id, each in stored.items()]
+    return config, [(lesson.label, Message(id, unpack_excerpt(packed))) for id, (lesson, packed) in stored.items()]
 
 
 def _ids_of(name: str, clusters: "Sequence[Cluster]") -> "Sequence[str]":

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from filterd.config.schema import ClassifierConfig
     from filterd.model.textbook import Prior
     from filterd.rules.rulebook import Rule
-    from filterd.toolbox.experiment import Run
+    from filterd.toolbox.evaluation import Run
+    from filterd.toolbox.office import Office
     from filterd.toolbox.tuning import Tuning
 
 commands = typer.Typer()
@@ -54,6 +55,10 @@ def evaluate(
     preset: Preset = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw ROC, learning and calibration.")] = None,
     features: Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep the N of highest gain.")] = None,
+    office: Annotated[
+        str | None,
+        typer.Option("--habits", metavar="NAME", help="An office: usual, one-person, keen, lazy, careless or silent."),
+    ] = None,
     corrected: Annotated[float | None, _share("Teach only this share of wrong and unsure verdicts.")] = None,
     spam_only: Annotated[bool, typer.Option("--spam-only", help="People report spam, and no ham.")] = False,
     ham_corrected: Annotated[float | None, _share("As --spam-only, but with this share of errors on ham.")] = None,
@@ -89,11 +94,15 @@ def evaluate(
     config = load_config(context.obj)
     pool = inputs.sources(unlabeled, config.max_message_size)
     _, chosen, [train, *held_out] = read_indexes(config, [index, test] if test else [index], classifier, preset)
-    habits = Habits(corrected, wrong=wrong_labels)
+    habits: Habits | Office = Habits(corrected, wrong=wrong_labels)
     if spam_only or ham_corrected is not None:
         if not isinstance(chosen, SpamConfig):
             raise InvalidInputError("--spam-only and --ham-corrected are for the spam classifier")
         habits = Habits(1 if corrected is None else corrected, ham_corrected or 0, wrong_labels)
+    if office is not None:
+        if test or habits != Habits():
+            raise InvalidInputError("--habits says what people teach, so it goes with neither --test nor other habits")
+        habits = _office(office, chosen, len(train))
     textbook = None
     if model == ModelName.TEXTBOOK:
         priors = _prior(prior or "data", chosen.labels)
@@ -136,6 +145,19 @@ def tune(
     else:
         _print_tuning(sizes, ours, textbook)
         print(f"\n{toml}")
+
+
+def _office(typed: str, config: "ClassifierConfig", messages: int) -> "Office":
+    from filterd.config.schema import SpamConfig
+    from filterd.engine.names import known_name
+    from filterd.toolbox.office import FOLDERS, OFFICES
+
+    office = OFFICES[known_name(typed, OFFICES, "habit")]
+    if not isinstance(config, SpamConfig):
+        raise InvalidInputError("--habits is for the spam classifier")
+    if messages <= FOLDERS:
+        raise InvalidInputError(f"--habits teaches the first {FOLDERS} messages, and the index has only {messages}")
+    return office
 
 
 def _check_plot(file: Path) -> None:

@@ -54,6 +54,8 @@ def _print_classifier(name: str, classifier: "ClassifierStatus") -> None:
     if report := classifier.gibbs:
         dropped = " (set aside by a refit since)" if report.beta and not classifier.pool_in_use else ""
         print(f"  Gibbs pass, {moment(report.time)}{dropped}: {report.summary()}")
+        if reporting := report.reporting():
+            print(f"  reports: {reporting}")
     seen = counted(window.messages, "message")
     print(f"  history: {seen}, {window.labelled:,} labelled, unsure {percent(window.unsure_share)}\n")
     bases = [window.reported, window.audited] if window.answered.value else [window.reported]

@@ -75,23 +75,29 @@ async def _learn(engine: "Engine", name: str, material: "Material", author: str,
     reading = material.read(engine.replicas[name].config.labels, engine.config.max_message_size)
     recalled = [(teacher.label(material.label or ""), await engine.recall(id)) for id in material.ids]
     lessons = chain(recalled, reading.lessons)
+    # A nightly import is no ruling on a night when it finds just one message.
+    may_rule = not (material.index or material.folders or material.csv or any(map(Path.is_dir, material.paths)))
     if dry_run:
-        outcomes, evicted = await bulk.rehearse(teacher, lessons), 0
+        outcomes, evicted = await bulk.rehearse(teacher, lessons, may_rule), 0
     else:
         try:
-            outcomes = await bulk.teach(engine, name, lessons, author)
+            outcomes = await bulk.teach(engine, name, lessons, author, may_rule=may_rule)
         except FilterdError:  # If reading failed part of the way, what was stored is counted too.
             await bulk.settle(engine, name)
             raise
         with busy("counting"):
             evicted = await bulk.settle(engine, name)
-    counts = {kind: outcomes[kind] for kind in ("new", "moved", "known")}
+    counts = {kind: outcomes[kind] for kind in ("new", "moved", "known", "outranked")}
     if json:
         left_out = {"skipped": reading.skipped, "evicted": evicted}
         print_json({**counts, **left_out, "classifier": name, "dry_run": dry_run, "store": engine.store.name})
         return
     summary = "{new} new, {moved} moved, {known} already known".format_map(counts)
     print(f"{summary}; {where(engine, dry_run)}")
+    if counts["outranked"]:
+        print(
+            f"{counts['outranked']} unchanged, because a report or a ruling disagrees; to overrule one, teach it alone"
+        )
     if reading.skipped:
         print(f"{reading.skipped} skipped, {reading.note}")
     if evicted:
@@ -171,6 +177,7 @@ def gibbs(
 
     from filterd.cli import inputs
     from filterd.cli.session import with_engine
+    from filterd.config.values import SPAM
     from filterd.engine.background import give_way_to_mail
     from filterd.engine.learning import bulk
     from filterd.engine.learning.absorb import gibbs_pass
@@ -190,6 +197,8 @@ def gibbs(
             print_json({"classifier": name, "added": added, **asdict(report), "store": engine.store.name})
         else:
             print(f"{counted(added, 'message')} added to the pool, in the store ({engine.store.name})")
-            print(report.summary())
+            if added and name == SPAM:
+                print("nobody could have corrected these files, so only routers and `filterd clusters` use them")
+            print(*filter(None, (report.summary(), report.reporting())), sep="\n")
 
     with_engine(context, run)

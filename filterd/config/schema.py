@@ -75,6 +75,7 @@ class GibbsConfig(Section):
     enabled: bool = True
     interval: Positive = 3600
     pool_size: Count = 20_000
+    settle_time: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 86_400
 
 
 class AuthenticatedConfig(Section):
@@ -94,7 +95,7 @@ class SpamConfig(Section):
 
     spam_threshold: Annotated[float, Field(gt=0.5, lt=1)] = 0.95
     ham_threshold: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    min_ham: Annotated[int, Field(ge=0)] = 100
+    min_ham: Annotated[int, Field(ge=0)] = 50
     min_spam: Annotated[int, Field(ge=0)] = 25
     prior: Annotated[float, Field(gt=0, lt=1)] = 0.5
     smoothing: Positive = 1

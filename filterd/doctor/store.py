@@ -82,6 +82,8 @@ async def _contents(engine: Engine) -> AsyncIterator[Finding]:
     for name, classifier in status.classifiers.items():
         for finding in _lessons(name, classifier):
             yield finding
+        if classifier.gibbs and (reporting := classifier.gibbs.reporting()):
+            yield ok(f"{name} reports", reporting)
 
 
 def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Finding]:
@@ -93,7 +95,7 @@ def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Finding]:
         return
     fewest, *_, most = sorted(lessons, key=lessons.__getitem__)
     found = f"from {lessons[fewest]} of {fewest} to {lessons[most]} of {most}"
-    if name == SPAM and lessons[SPAM] > MOST_SPAM_TO_A_HAM * lessons[HAM]:
+    if name == SPAM and not classifier.pool_in_use and lessons[SPAM] > MOST_SPAM_TO_A_HAM * lessons[HAM]:
         yield warning(check, f"{found}, which is little ham to go by", "teach a Sent folder or an inbox as ham")
     else:
         yield ok(check, found)

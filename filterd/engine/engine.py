@@ -22,7 +22,7 @@ from filterd.engine.stewardship.tokens import Tokens
 from filterd.errors import NotFoundError, StoreError, describe
 from filterd.mail.excerpt import Excerpt, Message
 from filterd.store.connection import Store
-from filterd.store.counts import Counts, Generation
+from filterd.store.counts import Generation
 from filterd.store.history import History
 from filterd.store.packing import unpack_excerpt
 
@@ -48,6 +48,7 @@ class Engine:
         self.rulebooks = self._scorer.rulebooks
         self.classify = self._scorer.classify
         self.judge = self._scorer.judge
+        self.score = self._scorer.score
 
     def name(self, typed: str) -> str:
         return known_name(typed, self.replicas, "classifier")
@@ -63,7 +64,7 @@ class Engine:
     def can_score(self) -> bool:
         return all(map(self._scorer.usable, self.replicas))
 
-    async def explain(self, classifier: str, message: Message) -> Explanation:
+    async def explain(self, classifier: str, message: Message, person: str = "") -> Explanation:
         name = self.name(classifier)
         if not (usable := self._scorer.usable(name)):
             raise StoreError(f"the counts of {name} are not loaded, or await a refit")
@@ -72,7 +73,7 @@ class Engine:
             envelope = past.envelopes[0] if (past := await self.history.find(message.id)) else envelope
         rules = self.rulebooks[name].fired(message.excerpt, envelope)
         threads = await self._scorer.thread_labels(message, envelope)
-        return explain(name, usable, message, rules, threads.get(name))
+        return explain(name, usable, message, rules, threads.get(name), person)
 
     async def recall(self, id: str) -> Message:
         """A recent or taught message, by its id."""
@@ -85,14 +86,15 @@ class Engine:
             raise NotFoundError(f"no recent or taught message has the id {id}: give the message itself")
         return Message(id, excerpt)
 
-    async def refit(self, classifier: str, unless_after: str = "") -> Generation:
-        name = self.name(classifier)
-        generation = await refit(self.store, name, self.replicas[name].config, unless_after)
+    async def refit(self, classifier: str, unless_after: str = "", keep_guesses: bool = True) -> Generation:
+        """What Gibbs passes taught the spam classifier outlasts a refit, unless they are switched off."""
+        name, keep_guesses = self.name(classifier), keep_guesses and self.config.gibbs.enabled
+        generation = await refit(self.store, name, self.replicas[name].config, unless_after, keep_guesses)
         return await self.refit(name) if await self._teachers[name].respell() else generation
 
     async def trim(self, classifier: str) -> int:
         name = self.name(classifier)
-        return await trim(self._teachers[name], Counts(self.store, name), self.config.store.max_lessons)
+        return await trim(self._teachers[name], self.replicas[name], self.config.store.max_lessons)
 
     async def sync(self) -> None:
         started = time.time()

@@ -1,4 +1,5 @@
-"""A message on its way through: what is to be done with it, whichever door does it, and its one line in the log.
+"""A message on its way through: what is to be done with it, whichever door does it, and its record in the log
+and the history.
 
 Spam that is rejected, and a report that cannot be learned now, raise TurnedBackError, already counted and logged.
 """
@@ -11,6 +12,8 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, Judgement, work_on
@@ -18,6 +21,7 @@ from filterd.engine.learning.reports import report_labels, teach_report
 from filterd.engine.learning.sent_mail import teach_later
 from filterd.engine.names import MAX_AUTHOR
 from filterd.engine.scoring.headers import verdict_headers
+from filterd.engine.scoring.recorder import Arrival
 from filterd.engine.scoring.routing import ROUTED_HEADER, Move, plan_moves, was_routed
 from filterd.errors import FilterdError
 from filterd.journal import write_line
@@ -49,13 +53,17 @@ class Treatment:
     door: str
     envelope: Envelope
     started: float = field(default_factory=time.perf_counter)
-    judgement: Judgement = NOT_JUDGED
+    arrival: Arrival | None = None
     headers: list[tuple[str, str]] = field(default_factory=list)
     subject_tag: str = ""
     moves: dict[int, Move] = field(default_factory=dict)
     remarks: str = ""
     sent_mail: bytes = b""
     stamped: Spliced = NOTHING
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.arrival.judgement if self.arrival else NOT_JUDGED
 
     def applied_to(self, raw: bytes) -> Spliced:
         if self.subject_tag:
@@ -65,12 +73,14 @@ class Treatment:
         return splice(raw, self.headers, shadow=self.engine.config.shadow)
 
     def finish(self, outcome: str, undone: Collection[int] = ()) -> None:
-        seconds = time.perf_counter() - self.started
+        seconds, went_on = time.perf_counter() - self.started, outcome in ("delivered", "answered")
+        if self.arrival:
+            self.engine.recorder.add(self.arrival if went_on else replace(self.arrival, delivered_score=None))
         self.engine.counters.add(("messages", self.door, outcome))
         self.engine.counters.observe("message", seconds)
         remarks = self.remarks + self._routing_fields(undone) if self.moves else self.remarks
         log_message(self.door, self.judgement, self.envelope, outcome, seconds, remarks)
-        if self.sent_mail and outcome in ("delivered", "answered"):
+        if self.sent_mail and went_on:
             teach_later(self.engine, self.sent_mail, _author(self.door, self.envelope))
 
     def turn_back(self, code: int, text: str) -> NoReturn:
@@ -136,7 +146,8 @@ async def _take_report(treatment: Treatment, raw: bytes, addressed: set[str], au
 
 async def _score(treatment: Treatment, raw: bytes) -> None:
     config, envelope = treatment.engine.config, treatment.envelope
-    judgement = treatment.judgement = await treatment.engine.judge(raw, envelope)
+    treatment.arrival = await treatment.engine.score(raw, envelope)
+    judgement = treatment.judgement
     if judgement.verdicts[SPAM].label == SPAM and not config.shadow:
         if _rejects_spam(config, treatment.door, envelope):
             treatment.turn_back(550, f"5.7.1 This message looks like spam (id {judgement.id})")

@@ -1,4 +1,4 @@
-"""One Gibbs pass: a chain for each fold of held-out lessons, the choice of β, and a last chain with every lesson.
+"""A router's Gibbs pass: a chain for each fold of held-out lessons, the choice of β, and a last chain with them all.
 
 It changes nothing that it is given. Where it has no layer to offer, it says why. docs/unlabeled.md gives the reasons.
 """
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.model.bayes import Floats, NaiveBayes, Sample
-from filterd.model.calibration import Trials, choose, nested_errors
-from filterd.model.fitting import fit
+from filterd.model.blending import Trials, choose, nested_errors
+from filterd.model.fitting import Fit, fit
 from filterd.model.folds import hold_out
 from filterd.model.gibbs import FREE, Sampler, Tempering, anchored, chain_for, tempered
 from filterd.model.layer import Layer, Singles, chosen_slots
@@ -60,12 +60,11 @@ def absorb(
     bits: int,
     smoothing: float,
     model: NaiveBayes,
-    guard: tuple[float, float] | None,
     seed: int,
     audited: Collection[int] = (),
     progress: Progress = lambda _: None,
 ) -> Absorption:
-    """`lessons` come in the refit's order, and `model` is theirs. `guard` is the spam classifier's two thresholds.
+    """`lessons` come in the refit's order, and `model` is theirs.
 
     `audited` are the indexes of the lessons that are a random sample of mail. `progress` is told the share done.
     """
@@ -87,7 +86,7 @@ def absorb(
     held, scores, leads, _ = zip(*folds, strict=True)
     trials = Trials(answers[np.concatenate(held)], *map(np.concatenate, (scores, opinions, leads)))
 
-    chooser = partial(choose, lessons_a_label=len(lessons) / len(labels), guard=guard)
+    chooser = partial(choose, lessons_a_label=len(lessons) / len(labels))
     beta, blend = chooser(trials)
     size = len(trials.answers)
     before, after = trials.errors(trials.scores) / size, nested_errors(trials, chooser) / size
@@ -146,8 +145,8 @@ class _Chains:
         return anchored(scores, self._given == FREE)
 
 
-def _fold(lessons: Lessons, held: NDArray[np.intp], refit: Callable[[Lessons], tuple[NaiveBayes, object]]) -> _Fold:
-    model, _ = refit(Mapped(lessons.__getitem__, np.delete(np.arange(len(lessons)), held).tolist()))
+def _fold(lessons: Lessons, held: NDArray[np.intp], refit: Callable[[Lessons], Fit]) -> _Fold:
+    model = refit(Mapped(lessons.__getitem__, np.delete(np.arange(len(lessons)), held).tolist())).model
     unseen = [lessons[at] for at in held.tolist()]
     scores = np.array([model.scores(sample) for _, sample in unseen])
     leads = [_lead_once_taught(model, *lesson) for lesson in unseen]

@@ -4,14 +4,17 @@ docs/model.md gives the formulas and their reasons. Any sample gets finite score
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cache, lru_cache
 from itertools import accumulate
 from math import exp, hypot, log2, sqrt
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from filterd.model.belief import Claims
 
 Floats = NDArray[np.float64]
 
@@ -45,11 +48,15 @@ class Sample(NamedTuple):
 
 
 class Increment(NamedTuple):
-    """What a lesson adds: `step` to each of its slots, and `mass` to its label's total. Both may be 0."""
+    """What a lesson adds: `step` to each of its slots, and `mass` to its label's total. Both may be 0.
+
+    It has `claims` if people's reports of spam or ham had a say in it.
+    """
 
     label: int
     mass: int
     step: int
+    claims: Claims | None = None
 
     @property
     def surprise(self) -> float:
@@ -88,7 +95,8 @@ def softmax(scores: Floats) -> Floats:
 
 
 class NaiveBayes:
-    """A row of `counts` for each slot, and a last one for the labels' masses. With `weights` they are the whole state.
+    """A row of `counts` for each slot, and a last one for the labels' masses. With `weights` they are the whole state,
+    unless a Gibbs pass has set `guesses`: fractional counts of the same shape, which are added to them when read.
 
     An untaught model is as surprised as it can be, 0.4, which is a mass of 2,000. A lesson of six slots adds
     30,000 · 0.4 / (6 + 10)^¾ = 1,500 to each.
@@ -108,10 +116,17 @@ class NaiveBayes:
 
     def __init__(self, labels: int, bits: int, smoothing: float, weights: Weights) -> None:
         self.counts: NDArray[np.uint32] = np.zeros((2**bits + 1, labels), np.uint32)
+        self.guesses: NDArray[np.float32] | None = None
         self.weights = weights
         self._pseudocount = np.array(smoothing * _STEP_UNIT * _damping(_TYPICAL_TOKENS), np.float32)
         # Among many labels, most have not met a given token, and that says little against them.
         self._shrinkage = np.array((labels - 2) / labels**2, np.float32)
+
+    def with_guesses(self, guesses: NDArray[np.float32] | None) -> Self:
+        """A model that shares these counts."""
+        other = copy(self)
+        other.guesses = guesses
+        return other
 
     def scores(self, sample: Sample) -> Floats:
         """A logit for each label."""
@@ -135,21 +150,27 @@ class NaiveBayes:
         """How much this lesson would count now."""
         return self.increment_for(self.evidence(sample), len(sample.slots), label)
 
-    def increment_for(self, evidence: Floats, tokens: int, label: int) -> Increment:
-        """A lesson counts as much as it surprises, and a long one adds less to each slot than a short one.
+    def increment_for(self, evidence: Floats, tokens: int, label: int, belief: float = 1) -> Increment:
+        """A lesson counts as much as it surprises and is believed. A long one adds less to each slot."""
+        expected = self.expectations(evidence)
+        surprise = min(MAX_SURPRISE * (1 - 1 / len(expected)), 1 - expected[label])
+        mass, step = mass_and_step(belief * surprise, tokens) if belief * surprise >= MIN_SURPRISE else (0, 0)
+        return Increment(label, round(mass) if round(step) else 0, round(step))
+
+    def expectations(self, evidence: Floats) -> list[float]:
+        """The probabilities by which surprise is judged.
 
         A label with more mass is expected more. Else its mass would run away: the more it has, the less each lesson
         adds to its rates, and the more the next one surprises.
         """
-        leads, masses = np.add.reduce(evidence, 1).tolist(), self.counts[-1].tolist()
+        leads = np.add.reduce(evidence, 1).tolist()
         best = max(leads)
         odds = [
             exp(JUDGING_WEIGHT * (lead - best)) * sqrt(mass + _PRIOR_MASS)
-            for lead, mass in zip(leads, masses, strict=True)
+            for lead, mass in zip(leads, self._masses(), strict=True)
         ]
-        surprise = min(MAX_SURPRISE * (1 - 1 / len(odds)), 1 - odds[label] / sum(odds))
-        step = round(_STEP_UNIT * surprise * _damping(tokens)) if surprise >= MIN_SURPRISE else 0
-        return Increment(label, round(_MASS_UNIT * surprise) if step else 0, step)
+        total = sum(odds)
+        return [each / total for each in odds]
 
     def add(self, slots: NDArray[np.uint32], increment: Increment) -> None:
         """A slot that is given twice counts once."""
@@ -164,15 +185,22 @@ class NaiveBayes:
             column[slots.astype(np.intp)] -= increment.step
             column[-1] -= increment.mass
 
+    def _masses(self) -> list[float]:
+        masses: list[float] = (self.counts[-1] if self.guesses is None else self.counts[-1] + self.guesses[-1]).tolist()
+        return masses
+
     def _log_ratios(self, slots: NDArray[np.uint32]) -> NDArray[np.float32]:
         """Each token's rate under a label against its rates under the others: (labels, slots + 1).
 
         The last column is 0. It gives an empty field at the end a place to start.
         """
-        scales = _scales(*self.counts[-1].tolist())
+        scales = _scales(*self._masses())
         rates = np.zeros((len(scales), len(slots) + 1), np.float32)
         # With many labels, a cast and then a transposition take less than half the time of both at once.
-        np.multiply(self.counts.take(slots, axis=0).astype(np.float32).T, scales, out=rates[:, :-1])
+        counts = self.counts.take(slots, axis=0).astype(np.float32)
+        if self.guesses is not None:
+            counts += self.guesses.take(slots, axis=0)
+        np.multiply(counts.T, scales, out=rates[:, :-1])
         totals = np.add.reduce(rates)
         pseudocounts = totals * self._shrinkage + self._pseudocount
         others = totals - rates
@@ -182,14 +210,19 @@ class NaiveBayes:
         return np.log(rates, out=rates)
 
 
+def mass_and_step(size: float, tokens: int) -> tuple[float, float]:
+    """What a message of that size adds to its label's mass, and to each of its slots."""
+    return _MASS_UNIT * size, _STEP_UNIT * size * _damping(tokens)
+
+
 @lru_cache(16)
-def _scales(*masses: int) -> NDArray[np.float32]:
+def _scales(*masses: float) -> NDArray[np.float32]:
     """A column of the factors that turn each label's counts into rates. Only a lesson changes them."""
     trusted = _trusted_mass(masses) + _PRIOR_MASS
     return np.array([[trusted / (mass + _PRIOR_MASS)] for mass in masses], np.float32)
 
 
-def _trusted_mass(masses: Sequence[int]) -> int:
+def _trusted_mass(masses: Sequence[float]) -> float:
     """The lower median among the taught labels, of which there must be two: a ratio is as sure as its weaker side.
 
     >>> _trusted_mass([900, 5]), _trusted_mass([900, 0]), _trusted_mass([0, 0, 0, 5, 70, 900])

@@ -1,105 +1,120 @@
-"""How far to trust the pool, judged on lessons that neither model was taught. docs/unlabeled.md gives the reasons.
+"""Turns the spam model's raw scores into probabilities, so that 0.95 flags about one ham in a thousand at any site.
 
-Any held-out lessons get a finite blend. The fewer they are, the less sure it may be.
+It fits a logistic curve to lessons and to people's corrections, and finds the score above which that curve leaves so
+little ham. Any evidence, or none, gives a finite result. docs/learning.md gives the reasons.
 """
 
-from collections.abc import Callable
-from math import inf, log, log2, sqrt
+from math import log
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from filterd.model.bayes import Floats
-from filterd.model.layer import Blend, Singles
+from filterd.model.bayes import Floats, Weights
 
-BETAS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
-# The likeliest β before any lesson is held out is this over the square root of the lessons a label.
-BETA_SCALE = 6.3
-# A near copy is taken to keep this share of a correction's lead, and the lead is that of this quantile of corrections.
-NEAR_COPY_SHARE, WEAK_CORRECTIONS = 0.5, 0.05
-# If the pool flags none of this much ham, it probably flags under 0.3%.
-HAM_TO_VOUCH = 1000
+# A logistic curve overstates the far tail of ham, so aiming here flags about 0.1%.
+HAM_SHARE = 0.0015
+THRESHOLD_LOG_ODDS = log(0.95 / 0.05)
+LEAST_LOG_ODDS = 2
+# Imagined messages at each score. They keep the threshold high until real mail shows that it can be lower.
+PRIOR_MESSAGES = 15
 
-_SHARPNESSES = 2 ** np.arange(-3, 3.5, 0.5)
-_NESTED_PARTS = 5
+# Scores are counted in bins around these.
+SCORES = np.linspace(-8, 8, 65)
 
-
-class Trials(NamedTuple):
-    """For each held-out lesson: its label, the lessons' scores, the pool's opinion, and its lead once taught."""
-
-    answers: NDArray[np.intp]
-    scores: Floats
-    opinions: Singles
-    leads_once_taught: Floats
-
-    def where(self, chosen: NDArray[np.bool_]) -> "Trials":
-        return Trials(self.answers[chosen], self.scores[chosen], self.opinions[chosen], self.leads_once_taught[chosen])
-
-    def blended(self, blend: Blend) -> Floats:
-        return np.array(list(map(blend.apply, self.scores, self.opinions)))
-
-    def errors(self, scores: Floats) -> int:
-        return int((scores.argmax(1) != self.answers).sum())
+# The posterior is summed over grids, which needs no optimizer and cannot fail to converge.
+_SLOPES = np.geomspace(0.8, 5, 20)[:, None]
+_INTERCEPTS = np.linspace(-4, 4, 41)
+_RATE_LOG_ODDS = np.linspace(-6, 3, 13)
+_MISTAKE_RATES = np.array([0.0003, 0.003, 0.03])
+TYPICAL_SLOPE, SLOPE_SPREAD, INTERCEPT_SPREAD = 2.4, 0.25, 1.0
+# Of the log-odds that a missed spam is reported, and of their distance from those that a flagged ham is rescued.
+TYPICAL_RATE, RATE_SPREAD, RESCUE_SPREAD = -1.4, 2.0, 3.0
 
 
-class Choice(NamedTuple):
-    beta: float
-    blend: Blend
+class Calibration(NamedTuple):
+    """On this site's mail the log-odds of spam are `slope` · score + `intercept`. Mail is flagged from `threshold`."""
+
+    slope: float
+    intercept: float
+    threshold: float
+
+    def log_odds(self, scores: Floats) -> Floats:
+        return self.slope * scores + self.intercept
+
+    @property
+    def stretch(self) -> float:
+        """The factor on the log-odds that puts the threshold at a probability of 0.95, and leaves even odds alone."""
+        return THRESHOLD_LOG_ODDS / (self.slope * self.threshold + self.intercept)
+
+    def applied_to(self, raw: Weights) -> Weights:
+        fields = tuple(self.stretch * self.slope * weight for weight in raw.fields)
+        return Weights(fields, (0, self.stretch * self.intercept))
+
+    def raw_score(self, log_odds: float) -> float:
+        """The score to which those weights give these log-odds."""
+        return (log_odds / self.stretch - self.intercept) / self.slope
 
 
-def choose(trials: Trials, lessons_a_label: float, guard: tuple[float, float] | None) -> Choice:
-    """The most probable β, with the sharpness that calibrates it. `guard` is the spam classifier's two thresholds."""
-    betas = BETAS if _beats_chance(trials) else BETAS[:1]
-    fits = {beta: _loss_and_sharpness(trials.scores + beta * trials.opinions, trials.answers) for beta in betas}
-    expected = BETA_SCALE / sqrt(lessons_a_label)
-    beta = min(betas, key=lambda beta: fits[beta][0] + abs(log2((beta + BETAS[1]) / (expected + BETAS[1]))))
-    # Later lessons sharpen the scores by themselves, so a blend never does.
-    sharpness = min(1.0, fits[beta][1])
-    blend = Blend(sharpness, sharpness * beta, _decisive_lead(trials))
-    return Choice(beta, _guarded(blend, trials, *map(_log_odds, guard)) if guard else blend)
+def histogram(scores: ArrayLike, weights: ArrayLike) -> Floats:
+    """
+    >>> SCORES[histogram([-99, 0.3], [1, 1]) > 0].tolist()
+    [-8.0, 0.25]
+    """
+    bins = ((SCORES[:-1] + SCORES[1:]) / 2).searchsorted(scores)
+    return np.bincount(bins, np.asarray(weights, np.float64), len(SCORES)).astype(np.float64)
 
 
-def nested_errors(trials: Trials, chooser: Callable[[Trials], Choice]) -> int:
-    """Each lesson is judged under a blend that was chosen without it."""
-    errors = 0
-    for part in np.arange(len(trials.answers)) % _NESTED_PARTS == np.arange(_NESTED_PARTS)[:, None]:
-        judged = trials.where(part)
-        errors += judged.errors(judged.blended(chooser(trials.where(~part)).blend))
-    return errors
+def no_deliveries() -> Floats:
+    return np.zeros((2, 2, len(SCORES)))
 
 
-def _beats_chance(trials: Trials) -> bool:
-    """Whether the pool's opinion leans to the right answers by more than one standard error."""
-    leanings = trials.opinions[np.arange(len(trials.answers)), trials.answers]
-    return bool(leanings.mean() > leanings.std() / sqrt(len(leanings)))
+def calibrate(lessons: Floats, deliveries: Floats) -> Calibration:
+    """Both are histograms of scores that the model gave without knowing the message.
+
+    `lessons` are by label. `deliveries` are by folder, inbox and then Junk, and by whether people left or moved them.
+    """
+    log_posterior = _log_normal(np.log(_SLOPES), log(TYPICAL_SLOPE), SLOPE_SPREAD)
+    log_posterior = log_posterior + _log_normal(_INTERCEPTS, 0, INTERCEPT_SPREAD)
+    p_spam = _sigmoid(_SLOPES[..., None] * SCORES + _INTERCEPTS[:, None])
+    log_posterior += _log_likelihoods(p_spam, 1 - _MISTAKE_RATES, _MISTAKE_RATES, lessons)
+    if deliveries.any():
+        rates = _sigmoid(_RATE_LOG_ODDS)[:, None]
+        reports = _log_likelihoods(p_spam[:, :, None], rates, _MISTAKE_RATES, deliveries[0])
+        rescues = _log_likelihoods(1 - p_spam[:, :, None], rates, _MISTAKE_RATES, deliveries[1])
+        rescues = _sum_out(rescues[:, :, None] + _log_normal(_RATE_LOG_ODDS, _RATE_LOG_ODDS[:, None], RESCUE_SPREAD))
+        log_posterior += _sum_out(reports + rescues + _log_normal(_RATE_LOG_ODDS, TYPICAL_RATE, RATE_SPREAD))
+    posterior = np.exp(log_posterior - log_posterior.max())
+    slope, intercept = (float((posterior * grid).sum() / posterior.sum()) for grid in (_SLOPES, _INTERCEPTS))
+
+    messages = lessons.sum(0) + deliveries.sum((0, 1)) + PRIOR_MESSAGES
+    ham = messages * np.tensordot(posterior, 1 - p_spam)
+    share_above = (ham[::-1].cumsum() - ham[::-1] / 2) / ham.sum()
+    threshold = float(np.interp(log(HAM_SHARE), np.log(share_above), SCORES[::-1]))
+    # Where ham and spam lie far apart, there is no need to flag what may well be ham.
+    return Calibration(slope, intercept, max(threshold, (LEAST_LOG_ODDS - intercept) / slope))
 
 
-def _loss_and_sharpness(logits: Floats, answers: NDArray[np.intp]) -> tuple[float, float]:
-    """The least log loss of any multiple of `logits`. Two answers count as guesses, so a few can prove no certainty."""
-    logits = logits - logits.max(1, keepdims=True)
-    doubt = 2 / (len(answers) + 4)
-    right = (1 - doubt) * logits[np.arange(len(answers)), answers].sum() + doubt * logits.mean(1).sum()
-    return min((np.log(np.exp(times * logits).sum(1)).sum() - times * right, times) for times in _SHARPNESSES.tolist())
+def _log_likelihoods(p_true: Floats, hit_rates: Floats, mistake_rates: Floats, seen: Floats) -> Floats:
+    """Of `seen`, the messages in each bin of which something was not said, and those of which it was.
+
+    People say it at a hit rate where it is true, and at a mistake rate where not. The mistake rate is summed out.
+    """
+    used = seen.any(0)
+    p_true, (unsaid, said) = p_true[..., None, used], seen[:, used]
+    p_said = p_true * hit_rates[..., None] + (1 - p_true) * mistake_rates[:, None]
+    return _sum_out(np.log(p_said) @ said + np.log1p(-p_said) @ unsaid)
 
 
-def _decisive_lead(trials: Trials) -> float:
-    """A lead that near copies of corrected messages reach, kept between odds of 2 and of twice the number of labels."""
-    least, most = log(2), log(2 * trials.scores.shape[1])
-    leads = trials.leads_once_taught[trials.scores.argmax(1) != trials.answers]
-    return float(np.clip(NEAR_COPY_SHARE * np.quantile(leads, WEAK_CORRECTIONS), least, most)) if len(leads) else log(4)
+def _sum_out(logs: Floats) -> Floats:
+    summed: Floats = np.logaddexp.reduce(logs, -1)
+    return summed
 
 
-def _guarded(blend: Blend, trials: Trials, ham: float, spam: float) -> Blend:
-    """The pool may take a message as far as the `spam` log-odds only if held-out ham vouches for it."""
-    blend = blend._replace(decisive=min(blend.decisive, spam), ham=ham)
-    hams = trials.where(trials.answers == 0)
-    if len(hams.answers) >= HAM_TO_VOUCH:
-        before, after = ((np.diff(scores) >= spam).sum() for scores in (hams.scores, hams.blended(blend)))
-        if after <= before:
-            return blend
-    return blend._replace(ceiling=0.9 * spam)
+def _log_normal(values: Floats, mean: float | Floats, spread: float) -> Floats:
+    return -(((values - mean) / spread) ** 2) / 2
 
 
-def _log_odds(probability: float) -> float:
-    return log(probability / (1 - probability)) if probability else -inf
+def _sigmoid(log_odds: Floats) -> Floats:
+    probabilities: Floats = 1 / (1 + np.exp(-log_odds))
+    return probabilities

@@ -4,10 +4,12 @@ A lesson is scored while it is not counted, so the weights are fitted to evidenc
 lessons in the same order give the same model. Until two labels are taught the weights stay the initial ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from math import log2
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.model.bayes import (
@@ -19,6 +21,7 @@ from filterd.model.bayes import (
     initial_weights,
     softmax,
 )
+from filterd.model.belief import Claims, Reputations, sigmoid, sign
 from filterd.sequences import Mapped
 
 # Precisions of the Gaussian priors, which hold the weights near their initial values until the lessons say otherwise.
@@ -28,6 +31,10 @@ BIAS_PRECISION = 2.0
 MIN_WEIGHT = 0.05
 MAX_BIAS = 1.0
 MIN_SURPRISE_TO_REVIEW = 0.03
+# Reports are judged with this weight on every field, so belief never depends on a refit or a calibration.
+BELIEF_WEIGHT = 1.2
+# Folders hold mistakes too. A lesson from one counts half if the other lessons are this sure that it is misfiled.
+MISFILED_LOG_ODDS = 6
 
 _MAX_IMPORTANCE = 10
 _MAX_EVIDENCE = 1_000_000
@@ -35,39 +42,80 @@ _NEWTON_STEPS = 12
 _MAX_STEP = 1.0
 
 
-def fit(
-    lessons: Sequence[tuple[int, Sample]], labels: int, start: Sequence[float], bits: int, smoothing: float
-) -> tuple[NaiveBayes, list[Increment]]:
-    """Replay `lessons` in order. The model's counts are the sum of the increments, one for each lesson.
+class Fit(NamedTuple):
+    """The counts are the sum of the `increments`, one for each lesson.
 
-    `start` has each field's initial weight.
+    The weights were fitted to the lessons at the places `judged`, and to their `evidences`.
+    """
+
+    model: NaiveBayes
+    increments: list[Increment]
+    judged: NDArray[np.intp]
+    evidences: Floats
+
+
+def fit(
+    lessons: Sequence[tuple[int, Sample]],
+    labels: int,
+    start: Sequence[float],
+    bits: int,
+    smoothing: float,
+    claims: Mapping[int, Claims] = {},
+    fallible: Container[int] = (),
+    guesses: NDArray[np.float32] | None = None,
+) -> Fit:
+    """Replay `lessons` in order, beside any `guesses`. `start` has each field's initial weight.
+
+    Lessons of spam and ham may have `claims`, or be `fallible` as a folder's are. Both go by a lesson's place.
     """
     model, fields = NaiveBayes(labels, bits, smoothing, initial_weights(start, labels)), len(start)
+    model.guesses = guesses
     first = max(0, len(lessons) - _MAX_EVIDENCE // (labels * fields))
-    evidences, increments = np.empty((len(lessons) - first, labels, fields)), []
-    for row, (label, sample) in enumerate(lessons, start=-first):
-        evidence, increment = _teach(model, sample, label)
-        increments.append(increment)
-        if row >= 0:
-            evidences[row] = evidence
-    # A lesson may have surprised only because it came early, so it is judged again, against all the others.
-    doubtful = [at for at in range(first, len(lessons)) if increments[at].surprise >= MIN_SURPRISE_TO_REVIEW]
+    evidences, reputations = np.empty((len(lessons) - first, labels, fields)), Reputations()
+
+    def teach(at: int, label: int, sample: Sample, may_be_misfiled: bool = False) -> Increment:
+        evidence, tokens = model.evidence(sample), len(sample.slots)
+        if may_be_misfiled:
+            belief = sigmoid(sign(label) * own_log_odds(evidence) + MISFILED_LOG_ODDS)
+            increment = model.increment_for(evidence, tokens, label, belief)
+        else:
+            increment = weigh(model, reputations, evidence, tokens, label, claims.get(at))
+        model.add(sample.slots, increment)
+        reputations.add(str(at), increment.claims)
+        if at >= first:
+            evidences[at - first] = evidence
+        return increment
+
+    increments = [teach(at, *lesson) for at, lesson in enumerate(lessons)]
+    # A lesson may have surprised, or been believed, only because it came early. It is judged again, against all others.
+    latest = range(first, len(lessons))
+    doubtful = [at for at in latest if at in claims or increments[at].surprise >= MIN_SURPRISE_TO_REVIEW]
     for at, (label, sample) in zip(doubtful, Mapped(lessons.__getitem__, doubtful), strict=True):
         model.subtract(sample.slots, increments[at])
-        evidences[at - first], increments[at] = _teach(model, sample, label)
-    answers = np.array([increment.label for increment in increments[first:]], np.intp)
+        reputations.remove(str(at), increments[at].claims)
+        increments[at] = teach(at, label, sample, at in fallible and at not in claims)
+    # Reports are the model's mistakes, and some are false, so they would teach it to distrust every field.
+    judged = np.array([at for at in latest if at not in claims or claims[at].admin_decides], np.intp)
+    answers, evidences = np.array([increments[at].label for at in judged], np.intp), evidences[judged - first]
     if len(np.unique(answers)) > 1:
         weights, bias = _most_probable_weights(evidences, answers, np.array(start))
         model.weights = Weights(tuple(weights.tolist()), tuple(bias.tolist()))
-    return model, increments
+    return Fit(model, increments, judged, evidences)
 
 
-def _teach(model: NaiveBayes, sample: Sample, label: int) -> tuple[Floats, Increment]:
-    """The evidence before the lesson was counted, and what it added."""
-    evidence = model.evidence(sample)
-    increment = model.increment_for(evidence, len(sample.slots), label)
-    model.add(sample.slots, increment)
-    return evidence, increment
+def weigh(
+    model: NaiveBayes, reputations: Reputations, evidence: Floats, tokens: int, label: int, claims: Claims | None
+) -> Increment:
+    """What a lesson adds to a model that does not hold it. With `claims`, they choose its label."""
+    if not claims:
+        return model.increment_for(evidence, tokens, label)
+    claims = replace(claims, log_odds=round(own_log_odds(evidence), 2))
+    return model.increment_for(evidence, tokens, *reputations.believe(claims))._replace(claims=claims)
+
+
+def own_log_odds(evidence: Floats) -> float:
+    """Of spam, as reports are judged."""
+    return BELIEF_WEIGHT * float((evidence[1] - evidence[0]).sum())
 
 
 def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp], start: Floats) -> tuple[Floats, Floats]:

@@ -1,10 +1,10 @@
-"""What a Gibbs pass publishes: a second opinion on each message, and how far it may move the lessons' scores.
+"""What a router's Gibbs pass publishes: a second opinion on each message, and how far it may move the lessons' scores.
 
 Workers score with it, so it needs NumPy alone. Any sample gets finite scores. docs/unlabeled.md gives the reasons.
 """
 
 import io
-from math import inf, sqrt
+from math import sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,17 +16,11 @@ Singles = NDArray[np.float32]
 
 
 class Blend(NamedTuple):
-    """The weights of the two opinions, and the limits on the pool's.
-
-    `decisive` is a lead of the lessons' best label over the next. The last two are log-odds of spam, which the pool
-    may not raise at all from `ham` or below, and otherwise not past `ceiling`.
-    """
+    """The weights of the two opinions. `decisive` is a lead of the lessons' best label over the next."""
 
     lessons: float
     pool: float
     decisive: float
-    ham: float = -inf
-    ceiling: float = inf
 
     def apply(self, scores: Floats, opinion: Singles) -> Floats:
         """Where the lessons are decisive, the pool may agree with them or be silent.
@@ -36,8 +30,6 @@ class Blend(NamedTuple):
         ([0.5, 6.0], [2.0, 0.0])
         """
         blended: Floats = self.lessons * scores + self.pool * opinion
-        spam = scores[1] - scores[0]
-        blended[1] = min(blended[1], blended[0] + (spam if spam <= self.ham else max(spam, self.ceiling)))
         second, best = scores.argsort()[-2:].tolist()
         if scores[best] - scores[second] < self.decisive:
             return blended
@@ -78,7 +70,7 @@ class Layer:
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         fields, slots, idf, weights, blend = np.load(io.BytesIO(packed), allow_pickle=False).values()
-        return cls(fields, slots, idf, weights, Blend(*blend.tolist()))
+        return cls(fields, slots, idf, weights, Blend(*blend.tolist()[:3]))  # Format 1 has two more, now unused.
 
 
 def _log_probability(logits: Floats, label: int) -> float:

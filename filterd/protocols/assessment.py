@@ -41,10 +41,10 @@ class Assessment(NamedTuple):
         return "add header" if self.is_spam else "no action"
 
 
-async def assess(engine: Engine, door: str, raw: bytes, envelope: Envelope) -> Assessment:
+async def assess(engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "") -> Assessment:
     """The message enters the history, the log and the gauges, like one that we deliver."""
     treatment = Treatment(engine, door, envelope)
-    treatment.judgement = await engine.judge(raw, envelope)
+    treatment.arrival = await engine.score(raw, envelope, caller)
     treatment.finish("answered")
     return Assessment.of(treatment.judgement, engine.config)
 

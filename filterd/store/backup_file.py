@@ -23,7 +23,7 @@ from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import PassReport
 from filterd.store.tokens import StoredToken
 
-FORMAT = 1
+FORMAT = 2
 FIRST_LINE = b"filterd backup, format %d\n"
 DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -111,7 +111,7 @@ def _records(file: BinaryIO) -> list[bytes]:
     first_line = file.readline(64)
     if not (named := re.fullmatch(FIRST_LINE.replace(b"%d", rb"(\d+)"), first_line)):
         raise ValueError("it is not a filterd backup")
-    if int(named[1]) != FORMAT:
+    if not 1 <= int(named[1]) <= FORMAT:
         raise ValueError(f"it has format {int(named[1])}, and this release reads format {FORMAT}")
     digest, end, records = hashlib.sha256(first_line), os.fstat(file.fileno()).st_size - DIGEST_SIZE, []
     while file.tell() < end:

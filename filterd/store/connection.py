@@ -27,7 +27,7 @@ from filterd.addresses import without_password
 from filterd.errors import StoreError
 from filterd.store.dialling import FailoverPool, make_pool
 
-FORMAT = 1
+FORMAT = 2
 REPLICA_TIMEOUT = 2
 SCAN_STEP = 1000
 

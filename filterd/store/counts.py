@@ -1,7 +1,7 @@
 """Reads a classifier's counts: the generation that they belong to, their values, and the stream of changes."""
 
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
@@ -10,16 +10,21 @@ from numpy.typing import NDArray
 
 from filterd.errors import StoreFormatError
 from filterd.model.bayes import Increment, Weights
+from filterd.model.calibration import Calibration
 from filterd.store.connection import FORMAT, Store, fields, script
 from filterd.store.keys import ClassifierKeys
 from filterd.store.packing import unpack_increment, unpack_slots
 
 CHANGES_A_READ = 200
-CAUTIOUS_BELOW = 0.9
+# A refit of the spam classifier turns format 1 into format 2.
+READABLE_FORMATS = (None, b"1", b"%d" % FORMAT)
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """What gives the counts their meaning. Counts made by one recipe are of no use under another."""
+    """What gives the counts their meaning. Counts made by one recipe are of no use under another.
+
+    With `weighs_reports`, a report counts as far as it is believed. Only the spam classifier does so, from format 2.
+    """
 
     labels: tuple[str, ...]
     fields: tuple[str, ...]
@@ -27,6 +32,7 @@ class Recipe(msgspec.Struct, frozen=True):
     bits: int
     smoothing: float
     feature_version: int
+    weighs_reports: bool = False
 
 
 class Fitness(msgspec.Struct, frozen=True):
@@ -51,10 +57,15 @@ class Gain(msgspec.Struct, frozen=True):
         return f"on {self.lessons} lessons, each left out in turn, {errors}; {bits}"
 
 
+def new_origin() -> str:
+    return secrets.token_hex(8)
+
+
 class Generation(msgspec.Struct, frozen=True):
     """What a refit published. `origin` is random, since a restore or a failover can bring a number round again.
 
-    `confidence` is the factor by which caution has scaled the weights.
+    The spam classifier's weights give raw scores. Its `calibration` rests on `held_out`, a histogram of those scores
+    for each label's lessons.
     """
 
     number: int
@@ -63,16 +74,13 @@ class Generation(msgspec.Struct, frozen=True):
     sizes: dict[str, int] = {}
     time: float | None = None
     gain: Gain | None = None
-    confidence: float = 1
-    origin: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
+    calibration: Calibration | None = None
+    held_out: list[list[float]] = []
+    origin: str = msgspec.field(default_factory=new_origin)
 
     @property
     def lessons(self) -> int:
         return sum(self.sizes.values())
-
-    @property
-    def is_cautious(self) -> bool:
-        return self.confidence < CAUTIOUS_BELOW
 
 
 class Position(NamedTuple):
@@ -83,12 +91,16 @@ class Position(NamedTuple):
 
 
 class Head(NamedTuple):
-    """`uncounted_at` is the time of the last lesson that waits for a refit."""
+    """`uncounted_at` is the time of the last lesson that waits for a refit.
+
+    `contradictions` is the number of lessons since the refit that the model had all but ruled out.
+    """
 
     generation: Generation
     position: Position
     uncounted_at: float | None
     has_layer: bool = False
+    contradictions: int = 0
 
 
 class News(NamedTuple):
@@ -130,12 +142,13 @@ class Counts:
             Position(int(head["sequence"]), head["mark"].decode()),
             float(head["uncounted_at"]) if "uncounted_at" in head else None,
             bool(head.get("layer")),
+            int(head.get("contradictions", 0)),
         )
 
     async def news(self, after: int, limit: int = CHANGES_A_READ) -> News:
         command = script("follow", self._classifier, after + 1, limit)
         stored_format, (sequence, mark, layer), entries = await self._store.call(command)
-        if stored_format not in (None, b"%d" % FORMAT):
+        if stored_format not in READABLE_FORMATS:
             raise StoreFormatError(
                 f"the store ({self._store.name}) has format {stored_format.decode(errors='replace')},"
                 f" and this release of filterd reads format {FORMAT}: run the release that wrote it, or a later one"
@@ -150,21 +163,10 @@ class Counts:
         )
         return int(sequence or 0), np.frombuffer(packed or b"", ">u4")
 
-    async def increments(self) -> dict[str, Increment]:
-        return {
-            id: unpack_increment(packed)
-            async for piece in self._store.scan(self._keys.increments)
-            for id, packed in piece.items()
-        }
-
-    async def some_increments(self, ids: Sequence[str]) -> dict[str, Increment]:
-        found = await self._store.call(("HMGET", self._keys.increments, *ids))
-        return {id: unpack_increment(packed) for id, packed in zip(ids, found, strict=True) if packed}
-
-    async def labels(self) -> AsyncIterator[dict[str, int]]:
-        """The label of each counted lesson, a piece at a time."""
+    async def increments(self) -> AsyncIterator[dict[str, Increment]]:
+        """What each counted lesson added, a piece at a time."""
         async for piece in self._store.scan(self._keys.increments):
-            yield {id: int(packed.partition(b" ")[0]) for id, packed in piece.items()}
+            yield {id: unpack_increment(packed) for id, packed in piece.items()}
 
 
 def _change(name: bytes, entry: dict[str, bytes]) -> Change:

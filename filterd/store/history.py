@@ -59,20 +59,25 @@ class Tally(NamedTuple):
     rules: dict[str, Counter[tuple[str, str | None]]]
 
 
-class _FirstVerdicts(msgspec.Struct, frozen=True):
+class _FirstVerdicts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     time: float
     author: str
+    delivered_score: float | None = None
     verdicts: Mapping[str, PastVerdict]
 
 
 class PastMessage(msgspec.Struct, frozen=True):
-    """`author` is the address in `From`."""
+    """`author` is the address in `From`.
+
+    `delivered_score` is the spam model's raw score, if that decided where the first arrival was delivered.
+    """
 
     id: str
     time: float
     author: str
     verdicts: Mapping[str, PastVerdict]
     envelopes: list[Envelope]
+    delivered_score: float | None = None
 
 
 class ThreadLabel(NamedTuple):
@@ -104,12 +109,13 @@ class History:
         envelope: Envelope,
         thread_keys: Sequence[str],
         arrived: float | None = None,
+        delivered_score: float | None = None,
     ) -> Record:
         now = arrived or time.time()
         packed = pack_excerpt(excerpt) if excerpt is not None and self._config.excerpts_max_size else b""
-        authors = _ADDRESS.findall(excerpt.header("from")[-400:]) if excerpt else None
-        first = msgspec.json.encode(_FirstVerdicts(now, authors[-1] if authors else "", verdicts))
-        return Record(id, now, first, msgspec.json.encode(envelope), packed, " ".join(thread_keys))
+        author = from_address(excerpt) if excerpt else ""
+        first = _FirstVerdicts(time=now, author=author, delivered_score=delivered_score, verdicts=verdicts)
+        return Record(id, now, msgspec.json.encode(first), msgspec.json.encode(envelope), packed, " ".join(thread_keys))
 
     def pool_record(self, message: Message) -> Record:
         return Record(message.id, time.time(), excerpt=pack_excerpt(message.excerpt))
@@ -188,6 +194,11 @@ class History:
         return time.time() - self._config.days * DAY
 
 
+def from_address(excerpt: Excerpt) -> str:
+    addresses: list[str] = _ADDRESS.findall(excerpt.header("from")[-400:])
+    return addresses[-1] if addresses else ""
+
+
 def _empty_tally() -> Tally:
     return Tally(Counter(), defaultdict(float), defaultdict(Counter))
 
@@ -205,6 +216,5 @@ def _add_hour(tally: Tally, hour: Mapping[str, bytes], renamed: Mapping[str, str
 def _past_message(id: str, entry: bytes) -> PastMessage:
     first_line, *others = entry.split(b"\n")
     first = msgspec.json.decode(first_line, type=_FirstVerdicts)
-    return PastMessage(
-        id, first.time, first.author, first.verdicts, [msgspec.json.decode(line, type=Envelope) for line in others]
-    )
+    envelopes = [msgspec.json.decode(line, type=Envelope) for line in others]
+    return PastMessage(id, first.time, first.author, first.verdicts, envelopes, first.delivered_score)

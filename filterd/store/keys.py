@@ -6,6 +6,7 @@ RECENT_EXCERPTS = "filterd:recent"  # hash: id to a packed excerpt
 RECENT_ORDER = RECENT_EXCERPTS + ":order"  # sorted set: those ids, by the time that they came
 HISTORY_ORDER = HISTORY + ":order"
 HISTORY_INDEX = HISTORY + ":index"  # sorted set: see lua/history/common.lua
+BYTES = "filterd:bytes"  # hash: the name of the history or the excerpts, to their size
 TOKENS = "filterd:tokens"  # hash: name to a StoredToken
 REVOKED = "filterd:revoked"  # set: the digests of revoked tokens
 FROZEN = "filterd:frozen"
@@ -27,7 +28,8 @@ class ClassifierKeys:
         self.uncertain = prefix + "uncertain"  # sorted set: ids without a lesson, by their verdicts' entropy
         self.head = prefix + "head"  # hash: the generation, and the last change made to it
         self.increments = prefix + "increments"  # hash: id to what its lesson added to the counts
-        self.layer = prefix + "layer"  # what the last Gibbs pass added to this generation
+        self.layer = prefix + "layer"  # what Gibbs passes have added to this generation
+        self.absorbed = prefix + "absorbed"  # what the passes remember of each message in the pool
         self.last_pass = prefix + "pass"  # hash: its report, and the lease that it ran under
         self.touched = prefix + "touched"  # set: the ids that changed since the trainer last looked
         self.lease = prefix + "lease"  # the token of the one trainer that may publish

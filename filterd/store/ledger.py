@@ -22,7 +22,7 @@ Rank = Literal["report", "bulk", "ruling"]
 
 
 class Lesson(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """A ruling is an admin's word on that one message. `replaced` holds the lessons before, the latest first."""
+    """A ruling is an admin's word on that one message. `replaced` holds the lessons that gave way to it."""
 
     label: str
     author: str
@@ -38,15 +38,16 @@ class Entry(NamedTuple):
     is_counted: bool
 
 
-class LabelledExcerpt(NamedTuple):
-    label: str
+class TaughtExcerpt(NamedTuple):
+    lesson: Lesson
     packed_excerpt: bytes
-    time: float
-    rank: Rank
 
 
 class Edit(NamedTuple):
-    """Replaces `before` with `lesson`; None stands for no lesson. Without an increment, it waits for a refit."""
+    """Replaces `before` with `lesson`; None stands for no lesson. Without an increment, it waits for a refit.
+
+    It `contradicts` the model if that had all but ruled its label out.
+    """
 
     id: str
     before: Entry | None
@@ -55,6 +56,7 @@ class Edit(NamedTuple):
     packed_excerpt: bytes = b""
     increment: Increment | None = None
     slots: NDArray[np.uint32] = NO_SLOTS
+    contradicts: bool = False
 
 
 class Gate(NamedTuple):
@@ -96,15 +98,15 @@ class Ledger:
     async def ids(self) -> set[str]:
         return {id async for piece in self._store.scan(self._keys.lessons) for id in piece}
 
-    async def labelled_excerpts(
+    async def taught_excerpts(
         self, labels: Collection[str], ids: Iterable[str] | None = None
-    ) -> dict[str, LabelledExcerpt]:
+    ) -> dict[str, TaughtExcerpt]:
         """The lessons that have one of those labels: all of them, or those among `ids`."""
         found = {}
         for some in batches(await self.ids() if ids is None else ids, SCAN_STEP):
             for id, entry in zip(some, await self.entries(some), strict=True):
-                if entry and (lesson := entry.lesson).label in labels:
-                    found[id] = LabelledExcerpt(lesson.label, entry.packed_excerpt, lesson.time, lesson.rank)
+                if entry and entry.lesson.label in labels:
+                    found[id] = TaughtExcerpt(entry.lesson, entry.packed_excerpt)
         return found
 
     async def sizes(self) -> dict[str, int]:
@@ -122,7 +124,8 @@ class Ledger:
         if author is None:
             found = await self._store.call(("ZREVRANGE", self._keys.by_time, skip, skip + limit - 1))
         else:
-            start = b"[%b\1" % author.strip().encode(errors="replace").lower()
+            name = author.strip().encode(errors="replace").lower()
+            start = b"[%b" % name if name.endswith(b":") else b"[%b\1" % name  # `spamd:` is all of spamd's users.
             found = await self._store.call(
                 ("ZREVRANGEBYLEX", self._keys.by_author, start + b"\xff", start, "LIMIT", skip, limit)
             )
@@ -169,4 +172,5 @@ class Ledger:
             pack_slots(edit.slots),
             rate(gate.author) if gate else "",
             gate.limit if gate else 0,
+            int(edit.contradicts),
         )

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from filterd.mail.excerpt import Excerpt
 from filterd.model.bayes import Increment
+from filterd.model.belief import Claims
 
 _decoder = msgspec.msgpack.Decoder(Excerpt)
+_decode_claims = msgspec.json.Decoder(Claims).decode
 
 
 class _Zstandard(threading.local):
@@ -34,11 +36,13 @@ def unpack_excerpt(packed: bytes) -> Excerpt:
 
 
 def pack_increment(increment: Increment) -> bytes:
-    return b"%d %d %d" % increment
+    numbers = b"%d %d %d" % increment[:3]
+    return b"%b %b" % (numbers, msgspec.json.encode(increment.claims)) if increment.claims else numbers
 
 
 def unpack_increment(packed: bytes) -> Increment:
-    return Increment(*map(int, packed.split()))
+    label, mass, step, *claims = packed.split(b" ", 3)
+    return Increment(int(label), int(mass), int(step), _decode_claims(claims[0]) if claims else None)
 
 
 def pack_slots(slots: NDArray[np.uint32]) -> bytes:

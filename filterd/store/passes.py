@@ -3,8 +3,9 @@
 from typing import Literal
 
 import msgspec
+import numpy as np
 
-from filterd.model.layer import Layer
+from filterd.model.absorbed import ROW, Absorbed
 from filterd.store.connection import Store
 from filterd.store.keys import ClassifierKeys
 
@@ -12,7 +13,8 @@ from filterd.store.keys import ClassifierKeys
 class PassReport(msgspec.Struct, frozen=True):
     """`beta` is how far the pool is trusted. The errors are those of the best label on `held_out` lessons.
 
-    `why_not` is set unless the pass published a layer.
+    `why_not` is set unless the pass published a layer. The spam classifier's pass estimates that people reported the
+    share `report_rate` of the `missed` spam.
     """
 
     state: Literal["running", "interrupted", "skipped", "finished"]
@@ -24,6 +26,8 @@ class PassReport(msgspec.Struct, frozen=True):
     error_before: float | None = None
     error_after: float | None = None
     why_not: str | None = None
+    report_rate: float | None = None
+    missed: int = 0
 
     def summary(self) -> str:
         """
@@ -32,9 +36,21 @@ class PassReport(msgspec.Struct, frozen=True):
         """
         if self.state != "finished":
             return f"{self.state}: {self.why_not}" if self.why_not else self.state
-        trust = f"has weight {self.beta:g}" if self.beta else f"is not used ({self.why_not})"
-        errors = f"{self.error_before:.1%} before, {self.error_after:.1%} after"
-        return f"the pool of {self.pooled} messages {trust}; error on {self.held_out} held-out lessons {errors}"
+        trust = f"has weight {self.beta:.2g}" if self.beta else f"is not used ({self.why_not})"
+        summary = f"the pool of {self.pooled} messages {trust}"
+        if self.held_out:
+            errors = f"{self.error_before:.1%} before, {self.error_after:.1%} after"
+            summary += f"; error on {self.held_out} held-out lessons {errors}"
+        return summary
+
+    def reporting(self) -> str | None:
+        """
+        >>> PassReport("finished", 0, 1, report_rate=0.3, missed=80).reporting()
+        'people report about 30% of missed spam, of an estimated 80 in the pool'
+        """
+        if self.report_rate is None:
+            return None
+        return f"people report about {self.report_rate:.0%} of missed spam, of an estimated {self.missed} in the pool"
 
 
 class Passes:
@@ -52,9 +68,12 @@ class Passes:
             return msgspec.structs.replace(report, state="interrupted", why_not=why_not)
         return report
 
-    async def layer(self) -> tuple[str, str, Layer | None]:
-        """The origin of the generation, and the random name of its layer and the layer, if it has one."""
+    async def layer(self) -> tuple[str, str, bytes]:
+        """The origin of the generation, and the random name of its layer and the layer, which may be empty."""
         (origin, name), packed = await self._store.read_together(
             ("HMGET", self._keys.head, "origin", "layer"), ("GET", self._keys.layer)
         )
-        return (origin or b"").decode(), (name or b"").decode(), Layer.unpack(packed) if name else None
+        return (origin or b"").decode(), (name or b"").decode(), packed if name else b""
+
+    async def absorbed(self) -> Absorbed:
+        return np.frombuffer(await self._store.call(("GET", self._keys.absorbed)) or b"", ROW)

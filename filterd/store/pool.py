@@ -1,5 +1,6 @@
 """The pool: the excerpts of recent mail, labelled or not, each id once. The history writes it and keeps it bounded."""
 
+import time
 from collections.abc import Sequence
 
 import msgspec
@@ -27,10 +28,22 @@ class PoolStore:
 
     async def arrivals(self) -> dict[str, float]:
         return {
-            id: float(time)
+            id: float(arrival)
             async for piece in self._store.scan(keys.RECENT_ORDER, "ZSCAN")
-            for id, time in piece.items()
+            for id, arrival in piece.items()
         }
+
+    async def bytes_and_age(self) -> tuple[int, float]:
+        """Its size, and the age of its oldest message."""
+        size, oldest = await self._store.read_together(
+            ("HGET", keys.BYTES, keys.RECENT_EXCERPTS), ("ZRANGE", keys.RECENT_ORDER, 0, 0, "WITHSCORES")
+        )
+        return int(size or 0), time.time() - float(oldest[1]) if oldest else 0
+
+    async def latest(self, limit: int, before: float) -> list[str]:
+        """Ids, the latest first."""
+        ids = await self._store.call(("ZREVRANGEBYSCORE", keys.RECENT_ORDER, before, "-inf", "LIMIT", 0, limit))
+        return [id.decode() for id in ids]
 
     async def packed_excerpts(self, ids: Sequence[str]) -> dict[str, bytes]:
         """Those that have not left the pool meanwhile."""

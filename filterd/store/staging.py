@@ -8,6 +8,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from math import ceil
 from typing import Any
 
 import msgspec
@@ -16,10 +17,10 @@ from numpy.typing import NDArray
 
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
-from filterd.model.layer import Layer
 from filterd.sequences import batches
-from filterd.store.connection import Store, script
+from filterd.store.connection import FORMAT, Store, script
 from filterd.store.counts import Generation
+from filterd.store.history import DAY
 from filterd.store.keys import ClassifierKeys, staged
 from filterd.store.packing import pack_increment
 from filterd.store.passes import PassReport
@@ -36,6 +37,7 @@ class Staging:
         self._classifier = classifier
         self._keys = ClassifierKeys(classifier)
         self._token = secrets.token_hex(8)
+        self._layer_name = ""
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[None]:
@@ -51,7 +53,7 @@ class Staging:
                 await self._leased("DEL", self._keys.lease, self._keys.pause)
 
     async def begin(self) -> None:
-        await self._leased("UNLINK", self._keys.touched, staged(self._keys.increments))
+        await self._leased("UNLINK", self._keys.touched, staged(self._keys.increments), staged(self._keys.layer))
 
     async def take_touched(self) -> list[str]:
         """Some of the ids whose lessons changed since they were last taken. Read the lessons after this call."""
@@ -80,18 +82,23 @@ class Staging:
     async def drop_increments(self, ids: Sequence[str]) -> None:
         await self._leased("HDEL", staged(self._keys.increments), *ids)
 
+    async def put_layer(self, packed: bytes) -> None:
+        await self._leased("SET", staged(self._keys.layer), packed)
+        self._layer_name = secrets.token_hex(8)
+
     async def pause_lessons(self) -> None:
         """Makes lessons wait for a moment, so that a steady flow of them cannot keep a refit from publishing."""
         await self._leased("SET", self._keys.pause, "", "PX", PAUSE_MS)
 
     async def publish(self, generation: Generation) -> bool:
         """False if a lesson was touched that has not been taken."""
-        return bool(await self._run("publish", generation.origin, msgspec.json.encode(generation)))
+        encoded = msgspec.json.encode(generation)
+        return bool(await self._run("publish", generation.origin, encoded, FORMAT, self._layer_name))
 
-    async def record_pass(self, report: PassReport, layer: Layer | None = None) -> None:
-        """A finished pass publishes its layer, or that there is none."""
-        name, packed = (secrets.token_hex(8), layer.pack()) if layer else ("", b"")
-        await self._run("absorb", msgspec.json.encode(report), name, packed)
+    async def record_pass(self, report: PassReport, layer: bytes = b"", absorbed: bytes = b"", days: float = 1) -> None:
+        """A finished pass publishes its layer, or that there is none. `absorbed` is kept for so many `days`."""
+        name = secrets.token_hex(8) if layer else ""
+        await self._run("absorb", msgspec.json.encode(report), name, layer, absorbed, ceil(days * DAY))
 
     async def _keep_lease(self) -> None:
         while True:

@@ -1,13 +1,15 @@
 """Puts a model to the test on labelled mail, and sums up its verdicts. A figure that is undefined is None."""
 
-from collections import Counter
+import random
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from filterd.config.values import UNSURE
+from filterd.config.values import SPAM, UNSURE
 from filterd.engine.quality.window import RuleQuality, rule_quality
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.excerpt import Message
@@ -16,6 +18,7 @@ from filterd.model.quality import LabelQuality, label_quality, ratio, roca_perce
 from filterd.rules.rulebook import Rule
 from filterd.toolbox.feedback import People
 from filterd.toolbox.models import Model
+from filterd.toolbox.office import DELAY, FOLDERS, Office, is_time_for_a_pass
 
 # Else one verdict that was certain and wrong would make the mean infinite.
 MAX_BITS = 20
@@ -26,6 +29,11 @@ class Trial(NamedTuple):
     message: Message
     verdict: Verdict
     log_probabilities: Floats
+
+
+class Run(NamedTuple):
+    trials: list[Trial]
+    lessons: int
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -45,12 +53,35 @@ def score(model: Model, lessons: Iterable[tuple[str, Message]]) -> list[Trial]:
 
 
 def score_then_learn(model: Model, stream: Iterable[tuple[str, Message]], people: People) -> list[Trial]:
-    trials = []
-    for truth, message in stream:
-        trials.append(trial := Trial(truth, message, *model.judge(message)))
+    """Where people leave some mail unlabeled, it is delivered to one inbox, and the model learns from their silence."""
+    trials, recipient = [], "" if people.leave_mail_unlabeled else None
+    for number, (truth, message) in enumerate(stream, 1):
+        trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
         if label := people.lesson(truth, trial.verdict.label):
             model.learn(label, message)
+        if people.leave_mail_unlabeled and is_time_for_a_pass(number):
+            model.learn_from_silence()
     return trials
+
+
+def score_in_office(model: Model, stream: Iterable[tuple[str, Message]], office: Office, seed: int) -> Run:
+    """The trials are of the mail after the folders, as its recipients got it."""
+    stream, luck = iter(stream), random.Random(seed)
+    model.learn_all(islice(stream, FOLDERS))
+    trials, lessons = [], FOLDERS
+    moves: deque[tuple[str | None, Message, str]] = deque()
+    for number, (truth, message) in enumerate(stream, FOLDERS + 1):
+        recipient = office.recipient(number)
+        trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
+        moves.append((office.move(truth, trial.verdict.label == SPAM, luck.random()), message, recipient))
+        if len(moves) > DELAY:
+            label, moved, reporter = moves.popleft()
+            if label:
+                model.learn(label, moved, reporter)
+                lessons += 1
+        if is_time_for_a_pass(number):
+            model.learn_from_silence(unsettled=DELAY)
+    return Run(trials, lessons)
 
 
 def errors(trials: Sequence[Trial]) -> Floats:

@@ -10,10 +10,11 @@ from filterd.config.schema import ClassifierConfig
 from filterd.mail.excerpt import Message
 from filterd.model.textbook import Prior, gibbs, learn_draws
 from filterd.rules.rulebook import Rulebook
-from filterd.toolbox.evaluation import Trial, errors, score, score_then_learn
+from filterd.toolbox.evaluation import Run, Trial, errors, score, score_in_office, score_then_learn
 from filterd.toolbox.feedback import Habits, People
 from filterd.toolbox.lessons import Lessons, split
 from filterd.toolbox.models import Model, ScratchModel, TextbookModel, sample_reader
+from filterd.toolbox.office import Office
 from filterd.toolbox.selection import best_slots, best_words
 from filterd.toolbox.words import words_by_field
 
@@ -38,11 +39,6 @@ class Textbook(NamedTuple):
     sweeps: int = 10
 
 
-class Run(NamedTuple):
-    trials: list[Trial]
-    lessons: int
-
-
 @dataclass(frozen=True)
 class Experiment:
     """Without `test`, each message of `train` is scored and then learned. `features` needs `test`."""
@@ -50,7 +46,7 @@ class Experiment:
     config: ClassifierConfig
     train: Lessons
     test: Lessons = ()
-    habits: Habits = field(default_factory=Habits)
+    habits: Habits | Office = field(default_factory=Habits)
     features: int | None = None
     textbook: Textbook | None = None
     seed: int = 0
@@ -92,6 +88,8 @@ class Experiment:
         if self.test and self.habits == Habits():
             model.learn_all(stream)
             return Run(self._score(model), len(self.train))
+        if isinstance(self.habits, Office):
+            return score_in_office(model, stream, self.habits, self.seed)
         people = People(self.config, self.habits, self.seed)
         trials = score_then_learn(model, stream, people)
         return Run(self._score(model) if self.test else trials, people.taught.total())

@@ -27,6 +27,7 @@ class People:
         self.taught: Counter[str] = Counter()
         self._minimums = minimums(config)
         self._habits = habits
+        self.leave_mail_unlabeled = habits.corrected is not None
         self._random = random.Random(seed)
 
     def lesson(self, truth: str, verdict: str) -> str | None:

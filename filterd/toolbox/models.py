@@ -6,30 +6,44 @@ from typing import Protocol
 
 import numpy as np
 
-from filterd.config.schema import ClassifierConfig
-from filterd.engine.learning.caution import fit_with_caution
-from filterd.engine.learning.schedule import caution_is_outdated, has_doubled
+from filterd.config.schema import ClassifierConfig, GibbsConfig
+from filterd.config.values import SPAM
+from filterd.engine.learning import precedence
+from filterd.engine.learning.replay import replay
+from filterd.engine.learning.schedule import has_doubled, is_contradicted
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.envelope import Envelope
 from filterd.mail.excerpt import Excerpt, Message
-from filterd.model.bayes import Increment, Sample
+from filterd.model.absorbed import nothing_absorbed
+from filterd.model.bayes import Sample
+from filterd.model.guessing import Delivery, Guessed, NewMessage, guess
 from filterd.model.information import Floats
 from filterd.model.textbook import Bag, Document, MultinomialBayes, Prior
 from filterd.rules.rulebook import Rulebook
 from filterd.store.counts import Counted
+from filterd.store.history import from_address
+from filterd.store.ledger import Lesson, Rank
 from filterd.toolbox.words import FIELDS, words_by_field
+
+ADMIN = "admin"
 
 
 class Model(Protocol):
-    def judge(self, message: Message) -> tuple[Verdict, Floats]:
-        """The verdict, and the logarithm of each label's probability, which tells apart those that round to 1."""
+    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
+        """The verdict, and the logarithm of each label's probability, which tells apart those that round to 1.
 
-    def learn(self, label: str, message: Message) -> None:
-        """As a correction."""
+        With a `recipient`, the message is delivered.
+        """
+
+    def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
+        """As a person's report, or else as an admin's ruling."""
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
         """As a bulk `learn`."""
+
+    def learn_from_silence(self, unsettled: int = 0) -> None:
+        """From the delivered mail, but for the latest `unsettled` messages."""
 
 
 def sample_reader(config: ClassifierConfig) -> Callable[[Excerpt], Sample]:
@@ -37,7 +51,7 @@ def sample_reader(config: ClassifierConfig) -> Callable[[Excerpt], Sample]:
 
 
 class ScratchModel:
-    """The daemon's classifier, with its refit schedule."""
+    """The daemon's classifier, with its refit schedule and, for spam, its Gibbs pass."""
 
     def __init__(
         self,
@@ -48,41 +62,88 @@ class ScratchModel:
         self.rulebook = rulebook
         self.classifier = Classifier(config, first_generation(config))
         self.read = lru_cache(1)(read or sample_reader(config))  # A message is judged, and then learned.
-        self._labels: dict[str, str] = {}
+        self.last_pass: Guessed | None = None
+        self._lessons: dict[str, Lesson] = {}
         self._samples: dict[str, Sample] = {}
-        self._increments: dict[str, Increment] = {}
+        self._contradictions = 0
+        self._clock = 0
+        self._delivered: set[str] = set()
+        self._unabsorbed: list[tuple[NewMessage, Excerpt] | None] = []
 
-    def judge(self, message: Message) -> tuple[Verdict, Floats]:
+    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         rules = self.rulebook.fired(message.excerpt, Envelope()) if self.rulebook else ()
-        verdict = self.classifier.verdict(message.id, self.read(message.excerpt), rules)
+        verdict = self.classifier.verdict(message.id, self.read(message.excerpt), rules, person=recipient or "")
+        if recipient is not None:
+            self._deliver(message, verdict, recipient)
         with np.errstate(divide="ignore"):
             return verdict, np.log(list(verdict.probabilities.values()))
 
-    def learn(self, label: str, message: Message) -> None:
-        id, sample = message.id, self.read(message.excerpt)
-        if self._labels.get(id) == label:
+    def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
+        id, classifier = message.id, self.classifier
+        if not self._note(label, message, reporter or ADMIN, "report" if reporter else "ruling"):
             return
-        counted = self.classifier.weigh(sample, label)
-        if increment := self._increments.get(id):
-            self.classifier.uncount(id, Counted(self._samples[id].distinct(), increment))
-            del self._labels[id]  # They stay in the order of teaching.
-        self.classifier.count(id, counted)
-        self._labels[id], self._samples[id], self._increments[id] = label, sample, counted.increment
-        sizes, generation = self.classifier.sizes, self.classifier.generation
-        if has_doubled(sizes, generation) or caution_is_outdated(sizes, generation):
-            self._refit()
+        sample = self._samples[id]
+        self._contradictions += classifier.is_contradicted(sample, label)
+        counted = classifier.weigh(id, sample, self._lessons[id])
+        if increment := classifier.increments.get(id):
+            classifier.uncount(id, Counted(sample.slots, increment))
+        classifier.count(id, counted)
+        if has_doubled(classifier.sizes, classifier.generation):
+            self.refit()
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
-        """As folders that are taught in one sitting."""
         for label, message in lessons:
-            self._labels[message.id], self._samples[message.id] = label, self.read(message.excerpt)
-        self._labels = dict(sorted(self._labels.items()))
-        self._refit()
+            self._note(label, message, ADMIN, "bulk")
+        self.refit()
 
-    def _refit(self) -> None:
-        self.classifier, self._increments = fit_with_caution(
-            self.classifier.config, self.classifier.generation.number + 1, self._labels, self._samples.__getitem__
+    def learn_from_silence(self, unsettled: int = 0) -> None:
+        """The trainer's round: a refit if lessons have contradicted the model, and then a pass."""
+        if is_contradicted(self._contradictions, self.classifier.generation):
+            self.refit()
+        classifier, settled = self.classifier, max(0, len(self._unabsorbed) - unsettled)
+        if not classifier.calibration:
+            return
+        new = [each for each in self._unabsorbed[:settled] if each]
+        del self._unabsorbed[:settled]
+        excerpts = {message.id: excerpt for message, excerpt in new}
+        absorbed = self.last_pass.absorbed if self.last_pass else nothing_absorbed()
+        self.last_pass = guess(
+            classifier.raw_model(),
+            classifier.calibration,
+            np.array(classifier.generation.held_out),
+            absorbed[max(0, len(absorbed) + len(new) - GibbsConfig().pool_size) :],
+            [message for message, _ in new],
+            lessons=classifier.increments,
+            sample_of=lambda id: self._samples.get(id) or self.read(excerpts[id]),
+            fields=classifier.recipe.fields,
+            seed=0,
         )
+        classifier.use_guesses(self.last_pass.guesses)
+
+    def refit(self) -> None:
+        before, self._contradictions = self.classifier, 0
+        self.classifier = replay(
+            before.config, before.generation.number + 1, self._lessons, self._samples.__getitem__, before.guesses
+        )
+
+    def _note(self, label: str, message: Message, author: str, rank: Rank) -> bool:
+        """Whether that changed the ledger. A message keeps the excerpt of its first lesson."""
+        before = self._lessons.get(message.id)
+        self._clock += 1
+        _, lesson = precedence.teach(Lesson(label, author, self._clock, rank), before)
+        assert lesson
+        self._lessons[message.id] = lesson
+        if not before:
+            self._samples[message.id] = self.read(message.excerpt)
+        return lesson != before
+
+    def _deliver(self, message: Message, verdict: Verdict, recipient: str) -> None:
+        """The pool has each message once. A repeat only takes up time."""
+        score, sender = self.classifier.raw_score(verdict), from_address(message.excerpt)
+        delivery = None if score is None else Delivery(score, verdict.label == SPAM, recipient, sender)
+        is_repeat = message.id in self._delivered
+        self._unabsorbed.append(None if is_repeat else (NewMessage(message.id, delivery), message.excerpt))
+        self._delivered.add(message.id)
 
 
 class TextbookModel:
@@ -98,14 +159,17 @@ class TextbookModel:
         self.bayes = bayes = MultinomialBayes(labels, FIELDS, smoothing, prior)
         self.read: Callable[[Excerpt], Bag] = lru_cache(1)(lambda excerpt: bayes.bag(read(excerpt)))
 
-    def judge(self, message: Message) -> tuple[Verdict, Floats]:
+    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         logs = self.bayes.log_probabilities(self.read(message.excerpt))
         best = self.bayes.labels[logs.argmax()]
         return Verdict(best, best, dict(zip(self.bayes.labels, np.exp(logs).tolist(), strict=True))), logs
 
-    def learn(self, label: str, message: Message) -> None:
+    def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
         self.bayes.learn(self.read(message.excerpt), label)
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
         for label, message in lessons:
             self.learn(label, message)
+
+    def learn_from_silence(self, unsettled: int = 0) -> None:
+        """It learns from lessons alone."""

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from filterd.errors import InvalidInputError
-from filterd.toolbox.evaluation import Trial, errors, log_odds
-from filterd.toolbox.experiment import Run
+from filterd.toolbox.evaluation import Run, Trial, errors, log_odds
 
 CONFIDENCE_BINS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97)
 MIN_IN_BIN = 5

@@ -26,7 +26,7 @@ def test_thresholds(chance, label):
     assert spam_verdict(logit(chance)).label == label
 
 
-@pytest.mark.parametrize("sizes", [{"ham": 99, "spam": 1000}, {"ham": 1000, "spam": 24}, {}])
+@pytest.mark.parametrize("sizes", [{"ham": 49, "spam": 1000}, {"ham": 1000, "spam": 24}, {}])
 def test_a_classifier_that_knows_too_little_is_unsure(sizes):
     assert {spam_verdict(log_odds, sizes).label for log_odds in (-20, 20)} == {"unsure"}
 

@@ -3,7 +3,7 @@ import pytest
 
 from filterd.model import absorption
 from filterd.model.absorption import absorb
-from filterd.model.bayes import Sample, softmax
+from filterd.model.bayes import Sample
 from filterd.model.fitting import fit
 from filterd.sequences import Mapped
 
@@ -35,9 +35,9 @@ class Site:
         return [(topic, message([*self.words(topic, 12), *self.words(self.labels, 12)])) for topic in topics]
 
     def absorb(self, **settings):
-        self.model, _ = fit(self.lessons, self.labels, START, BITS, SMOOTHING)
+        self.model = fit(self.lessons, self.labels, START, BITS, SMOOTHING).model
         names = [f"topic{at}" for at in range(self.labels)]
-        settings = {"guard": (0.2, 0.95) if self.labels == 2 else None, "seed": 0, "fields": ("word",), **settings}
+        settings = {"seed": 0, "fields": ("word",), **settings}
         return absorb(
             self.lessons,
             self.pool,
@@ -102,14 +102,6 @@ def test_a_near_copy_follows_a_correction_against_fifty_copies_in_the_pool(label
         site.model.add(original.distinct(), site.model.increment(original, corrected))
     assert layer
     assert site.scores(layer, near_copy).argmax() == corrected
-
-
-def test_a_layer_from_a_handful_of_lessons_flags_nothing_new():
-    site = Site()
-    layer = site.absorb().layer
-    plain_spam = message(site.words(1, 100))
-    assert 0.5 < softmax(layer.combine(plain_spam, np.zeros(2)))[1] < 0.95
-    assert softmax(layer.combine(plain_spam, np.log([0.8, 0.2])))[1] == pytest.approx(0.2)
 
 
 def test_a_seed_repeats_the_pass_and_the_model_is_left_alone():

@@ -1,79 +1,61 @@
-from functools import partial
-
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
 
-from filterd.model.bayes import softmax
-from filterd.model.calibration import Choice, Trials, choose, nested_errors
-from filterd.model.layer import Blend
+from filterd.model.bayes import Weights
+from filterd.model.calibration import SCORES, THRESHOLD_LOG_ODDS, calibrate, histogram, no_deliveries
 
-GUARD = (0.2, 0.95)
+NO_LESSONS = np.zeros((2, len(SCORES)))
 
 
-def trials(size, lessons, pool):
-    """Each opinion leans to the answer by so many standard deviations of its noise."""
-    rng, answers = np.random.default_rng(0), np.arange(size) % 2
-    scores, opinions = (
-        np.outer(skill * (2 * answers - 1) + rng.normal(size=size), [-1, 1]) for skill in (lessons, pool)
+def site(ham, spam, shift=0):
+    """Ham scores around −3 and spam around 3, both with a spread of 1.6."""
+    rng = np.random.default_rng(0)
+    return [rng.normal(mean + shift, 1.6, size) for mean, size in ((-3, ham), (3, spam))]
+
+
+def counted(scores):
+    return histogram(scores, np.ones(len(scores)))
+
+
+def ham_flagged(calibration, shift=0):
+    return norm.sf(calibration.threshold, shift - 3, 1.6)
+
+
+@pytest.mark.parametrize(("ham", "spam"), [(9000, 1000), (5000, 5000), (1500, 8500)])
+@pytest.mark.parametrize("shift", [-1, 0, 0.5])
+def test_folders_put_the_threshold_near_one_ham_in_a_thousand(ham, spam, shift):
+    calibration = calibrate(np.array([*map(counted, site(ham, spam, shift))]), no_deliveries())
+    assert 0.0004 < ham_flagged(calibration, shift) < 0.003
+
+
+@pytest.mark.parametrize("shift", [-1, 0.5])
+def test_so_do_reports_of_a_third_of_the_missed_spam(shift):
+    ham, spam = site(12_000, 6000, shift)
+    (missed, caught), (passed, flagged) = ((each[each < 2], each[each >= 2]) for each in (spam, ham))
+    inbox = counted(passed) + counted(missed) - counted(missed[::3]), counted(missed[::3])
+    junk = counted(caught) + counted(flagged[1::2]), counted(flagged[::2])
+    assert 0.0004 < ham_flagged(calibrate(NO_LESSONS, np.array([inbox, junk])), shift) < 0.003
+
+
+def test_misfiled_lessons_hardly_move_the_threshold():
+    ham, spam = site(2000, 2000)
+    clean = calibrate(np.array([counted(ham), counted(spam)]), no_deliveries())
+    misfiled = calibrate(
+        np.array([counted([*ham[40:], *spam[:40]]), counted([*spam[40:], *ham[:40]])]), no_deliveries()
     )
-    return Trials(answers, scores / 2, np.float32(opinions / np.hypot(pool, 1)), np.full(size, 5.0))
+    assert misfiled.threshold == pytest.approx(clean.threshold, abs=0.4)
 
 
-def most_spam(blend):
-    return softmax(blend.apply(np.zeros(2), np.float32([-50, 50])))[1]
-
-
-def test_beta_follows_what_the_pool_adds():
-    useless, useful = (choose(trials(1000, 1, pool), 500, None).beta for pool in (0, 3))
-    assert useless == 0
-    assert useful >= 2
-
-
-def test_a_handful_of_lessons_can_refuse_a_pool_that_is_plainly_wrong():
-    assert choose(trials(20, 3, -3), 10, None).beta <= 0.5
-
-
-def test_a_handful_of_right_answers_proves_no_certainty():
-    few = trials(10, 6, 6)
-    assert softmax(choose(few, 5, None).blend.lessons * few.scores).max(1).mean() < 0.95
-
-
-@pytest.mark.parametrize(("size", "may_flag"), [(20, False), (1998, False), (2000, True)])
-def test_the_pool_flags_mail_only_once_enough_held_out_ham_vouches_for_it(size, may_flag):
-    assert (most_spam(choose(trials(size, 1, 6), size / 2, GUARD).blend) >= 0.95) == may_flag
-
-
-def test_one_held_out_ham_that_the_pool_would_flag_takes_that_right_away():
-    many = trials(2000, 1, 6)
-    many.scores[0], many.opinions[0] = 0, (-3, 3)
-    beta, blend = choose(many, 1000, GUARD)
-    assert beta > 0
-    assert 0.5 < most_spam(blend) < 0.95
-
-
-@pytest.mark.parametrize(("lead", "decisive"), [(-1, np.log(2)), (2, 1), (9, np.log(4))])
-def test_half_of_the_lead_that_corrections_get_is_decisive(lead, decisive):
-    held = trials(100, 1, 3)._replace(leads_once_taught=np.full(100, lead))
-    assert choose(held, 50, None).blend.decisive == pytest.approx(decisive)
-
-
-def test_a_ham_threshold_of_zero_is_allowed():
-    assert choose(trials(20, 1, 3), 10, (0, 0.95)).blend.ham == -np.inf
-
-
-def test_no_lesson_is_judged_by_a_choice_that_saw_it():
-    held, seen = trials(10, 1, 1), []
-
-    def chooser(rest):
-        seen.append(len(rest.answers))
-        has_the_first = held.scores[0, 0] in rest.scores[:, 0]
-        return Choice(0, Blend(1 if has_the_first else -1, 0, np.inf))
-
-    held = held._replace(answers=held.scores.argmax(1))
-    assert nested_errors(held, chooser) == 2
-    assert seen == [8] * 5
-
-
-def test_the_nested_error_falls_with_a_useful_pool():
-    held = trials(500, 1, 3)
-    assert nested_errors(held, partial(choose, lessons_a_label=250, guard=None)) < held.errors(held.scores) / 2
+@given(st.lists(st.tuples(st.integers(0, 5), st.floats(-50, 50), st.integers(0, 10**6)), max_size=8))
+def test_any_evidence_gives_weights_that_put_the_threshold_at_95_percent(piles):
+    evidence = np.zeros((6, len(SCORES)))
+    for kind, score, number in piles:
+        evidence[kind] += histogram([score], [number])
+    calibration = calibrate(evidence[:2], evidence[2:].reshape(2, 2, -1))
+    [weight], (_, bias) = calibration.applied_to(Weights((1.0,), (0, 0)))
+    assert weight > 0
+    assert weight * calibration.threshold + bias == pytest.approx(THRESHOLD_LOG_ODDS)
+    assert calibration.raw_score(weight * 0.7 + bias) == pytest.approx(0.7)

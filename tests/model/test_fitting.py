@@ -7,7 +7,7 @@ from tests.model.samples import BITS, SMOOTHING, accuracy, lessons_for, sample_o
 
 
 def fitted(lessons, labels=2):
-    return fit(lessons, labels, [0.85] * 2, BITS, SMOOTHING)
+    return fit(lessons, labels, [0.85] * 2, BITS, SMOOTHING)[:2]
 
 
 def test_the_counts_are_the_sum_of_the_increments():

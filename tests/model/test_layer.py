@@ -38,6 +38,11 @@ def test_packing_loses_nothing():
     assert unpacked.combine(message, scores).tolist() == LAYER.combine(message, scores).tolist()
 
 
+def test_a_layer_of_format_1_opens():
+    layer = Layer(np.array([True]), np.uint32([5]), np.float32([3]), np.float32([[1, -1]]), (*BLEND, -np.inf, np.inf))
+    assert Layer.unpack(layer.pack()).blend == BLEND
+
+
 @pytest.mark.parametrize("labels", [2, 20, 77, 1000])
 def test_a_layer_is_under_20_megabytes_when_every_slot_is_in_use(labels):
     bits = slot_bits(labels)
@@ -56,12 +61,6 @@ def test_decisive_lessons_are_never_weakened(pairs, data):
     assert softmax(blended)[best] >= softmax(scores)[best] - 1e-12
 
 
-@given(logits, logits, st.floats(-5, 2), st.floats(0, 3))
-def test_the_odds_of_spam_never_rise_for_ham_nor_past_the_ceiling(spam, opinion, ham, ceiling):
-    blended = BLEND._replace(ham=ham, ceiling=ceiling).apply(np.array([0, spam]), np.float32([-opinion, opinion]))
-    assert blended[1] - blended[0] <= (spam if spam <= ham else max(spam, ceiling)) + 1e-9
-
-
-def test_workers_can_import_it_without_scipy():
-    code = "import sys, filterd.model.layer; print('scipy' in sys.modules)"
+def test_workers_can_import_the_engine_without_scipy():
+    code = "import sys, filterd.engine.engine; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -16,9 +16,7 @@ from tests.support.redis_server import RedisServer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
-pytestmark = pytest.mark.parametrize(
-    "folder", [FIXTURES / f"format-{n}" for n in range(1, FORMAT + 1)], ids=lambda path: path.name
-)
+pytestmark = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 
 
 async def assert_whole(engine):
@@ -48,4 +46,10 @@ async def test_a_redis_dump(folder, tmp_path):
         async with open_engine(server.url, **SETTINGS) as engine:
             [found] = await search(engine, 10, queue_id="4F3A1")
             assert (found.id, found.lessons) == (read("spam", 100).id, {"spam": "spam"})
+            # Until its refit, it scores and learns as it is, and the release that wrote it can still read it.
+            assert engine.classify(read("spam", 999)).verdicts["spam"].best == "spam"
+            assert await engine.teacher("spam").learn("spam", read("spam", 998), "reader", "report") == "new"
+            assert await engine.teacher("spam").withdraw(read("spam", 998).id, "reader") == "forgotten"
+            assert server.client.get("filterd:format") == folder.name.removeprefix("format-").encode()
             await assert_whole(engine)
+            assert server.client.get("filterd:format") == b"%d" % FORMAT

@@ -4,14 +4,15 @@ from collections import Counter
 from contextlib import asynccontextmanager
 
 import numpy as np
+from msgspec.structs import replace
 
 from filterd.config.schema import Config
 from filterd.engine.engine import Engine
-from filterd.engine.scoring.classifier import sample_of
+from filterd.engine.scoring.classifier import claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
+from filterd.mail.envelope import Envelope
 from filterd.mail.reader import read_message
 from filterd.store.connection import Store
-from filterd.store.counts import Counts
 from filterd.store.packing import unpack_excerpt
 from tests.support.messages import lessons, message
 from tests.support.site import merged
@@ -39,6 +40,13 @@ async def train(engine, each=20, name="spam"):
     await engine.sync()
 
 
+async def deliver(engine, raws, recipient="reader@example.org"):
+    """Returns the spam verdicts."""
+    judgements = [await engine.judge(raw, Envelope(recipients=(recipient,))) for raw in raws]
+    await engine.recorder.flush()
+    return [judgement.verdicts["spam"] for judgement in judgements]
+
+
 def counts_of(engine, name="spam"):
     return engine.replicas[name].classifier.bayes.counts
 
@@ -48,14 +56,17 @@ async def assert_consistent(engine, name="spam"):
     followed = await engine.replicas[name].sync()
     loaded = await Replica(engine.store, name, followed.config).sync()
     ledger = engine.teacher(name).ledger
-    taught, increments = await ledger.lessons(), await Counts(engine.store, name).increments()
+    taught, increments = await ledger.lessons(), loaded.increments
+    assert followed.increments == increments
+    assert followed.reputations.by_reporter() == loaded.reputations.by_reporter()
     total = np.zeros_like(loaded.bayes.counts)
-    for id, (label, mass, step) in increments.items():
+    for id, (label, mass, step, claims) in increments.items():
         [entry] = await ledger.entries([id])
-        assert loaded.recipe.labels[label] == entry.lesson.label
+        assert (claims and replace(claims, log_odds=0)) == claims_of(entry.lesson, loaded.recipe)
+        assert claims or loaded.recipe.labels[label] == entry.lesson.label
         total[sample_of(unpack_excerpt(entry.packed_excerpt), loaded.recipe).distinct(), label] += step
         total[-1, label] += mass
     assert np.array_equal(loaded.bayes.counts, total)
     assert np.array_equal(followed.bayes.counts, total)
-    assert +followed.sizes == +loaded.sizes == Counter(taught[id].label for id in increments)
+    assert +followed.sizes == +loaded.sizes == Counter(loaded.recipe.labels[each.label] for each in increments.values())
     assert await ledger.sizes() == Counter(lesson.label for lesson in taught.values())

@@ -37,6 +37,7 @@ def test_roles_and_revoking(daemon, site):
 def test_a_reporter_is_outranked_limited_frozen_and_rolled_back(daemon, site):
     reporter, probe = holder(daemon, "desk", "report"), site.save("probe.eml", message("spam", 999))
     site.output("learn", "spam", "-", stdin=message("spam", 0))
+    site.output("refit")
     before = site.json("classify", probe)
     outranked = reporter("learn/spam/ham", message("spam", 0))
     assert (outranked.status_code, outranked.json()["result"]) == (409, "outranked")

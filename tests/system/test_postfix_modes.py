@@ -169,8 +169,8 @@ def test_only_a_user_who_logged_in_teaches_by_forwarding(mx):
     mx.submit(user, ["spam@example.org", colleague], forward(part(missed)))
     assert mx.arrival(colleague, forward(part(missed)))
     eventually(lambda: f"id={read_message(forward(part(slandered))).id}" in mx.site.log.read_text())
-    assert mx.daemon.verdict(missed).get("reason") == "lesson"
-    assert mx.daemon.verdict(slandered).get("reason") is None
+    assert mx.daemon.verdict(missed, recipient=user).get("reason") == "lesson"
+    assert mx.daemon.verdict(slandered, recipient=user).get("reason") is None
 
 
 def test_spam_is_rejected_only_where_that_makes_no_bounce_and_is_else_tagged(mx):

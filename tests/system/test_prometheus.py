@@ -16,6 +16,7 @@ import pytest
 
 from filterd.engine.quality.review import Review
 from filterd.mail.envelope import Envelope
+from filterd.mail.reader import read_message
 from tests.support.engines import open_engine
 from tests.support.messages import lessons, message, sparse_message
 from tests.support.redis_server import RedisServer
@@ -125,6 +126,8 @@ async def pass_and_audit_mail(url):
         review = Review(engine, "spam")
         for id in await review.open_audits():
             await review.answer_audit(id, truths[id], "auditor")
+        for seed in range(10):
+            await engine.teacher("spam").learn("spam", read_message(sparse_message("ham", 9000 + seed)), "r", "report")
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +135,9 @@ def watched(tmp_path_factory):
     """Prometheus and one of two daemons, on a store that has had mail, an audit and a Gibbs pass."""
     folder = tmp_path_factory.mktemp("watched")
     with RedisServer(folder) as redis:
-        one, other = (Site(folder / name, store={"url": redis.url}) for name in ("one", "other"))
+        one, other = (
+            Site(folder / name, store={"url": redis.url}, gibbs={"settle_time": 0}) for name in ("one", "other")
+        )
         taught = [(topic, sparse_message(topic, seed)) for topic in ("ham", "spam") for seed in range(60)]
         one.output("learn", "--index", one.index(taught))
         asyncio.run(pass_and_audit_mail(redis.url))

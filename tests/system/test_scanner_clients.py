@@ -98,11 +98,11 @@ def test_spamc_teaches_and_forgets(daemon):
     raw = message("ham", 102)
     assert b"successfully" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
     assert b"already" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
-    assert daemon.verdict(raw)["label"] == "spam"
+    assert (spamc("-c", raw=raw)[0], daemon.verdict(raw)["label"]) == (1, "ham")  # It is spam for spamd's users alone.
     assert len(daemon.http.get("/v1/lessons", params={"author": "spamd:admin"}).json()) == 1
     assert b"already" in spamc("-u", "another", "-L", "forget", raw=raw)[1]
     assert b"successfully" in spamc("-u", "admin", "-L", "forget", raw=raw)[1]
-    assert daemon.verdict(raw)["label"] == "ham"
+    assert spamc("-c", raw=raw)[0] == 0
     daemon.post("/v1/learn/spam/ham", raw)
     assert spamc("-L", "spam", raw=raw)[0] != 0
 

@@ -261,3 +261,22 @@ tests:
     alert_rule_test:
       - {alertname: FilterdGibbsPassesInterrupted, eval_time: 50m, exp_alerts: []}
       - {alertname: FilterdGibbsPassesInterrupted, eval_time: 200m, exp_alerts: []}
+
+  - name: a doubted reporter is named once, until the reports are rolled back
+    interval: 1m
+    input_series:
+      - series: filterd_doubted_author_belief{job="filterd", instance="a", classifier="spam", author="reader@example.org"}
+        values: 0.05x10 stale
+      - series: filterd_doubted_author_belief{job="filterd", instance="b", classifier="spam", author="reader@example.org"}
+        values: 0.05x10 stale
+      - series: filterd_report_rate{job="filterd", instance="a", classifier="spam"}
+        values: 0.3x20
+    alert_rule_test:
+      - alertname: FilterdReporterDoubted
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: filterd, author: reader@example.org}
+            exp_annotations:
+              summary: "Only 5% of the latest reports by reader@example.org are believed"
+              description: "People there report about 30% of missed spam."
+      - {alertname: FilterdReporterDoubted, eval_time: 15m, exp_alerts: []}

@@ -12,7 +12,7 @@ from filterd.engine.learning.teaching import EDITS_A_CALL, Teacher
 from filterd.engine.scoring.classifier import recipe_for
 from filterd.mail.excerpt import Message
 from filterd.sequences import batches
-from filterd.store.ledger import Rank
+from filterd.store.ledger import Lesson, Rank
 
 BULK_FROM = 20
 
@@ -26,14 +26,19 @@ async def bring_up_to_date(engine: Engine, name: str) -> None:
 
 
 async def teach(
-    engine: Engine, name: str, lessons: Iterable[tuple[str, Message]], author: str, how: Teach = precedence.teach
+    engine: Engine,
+    name: str,
+    lessons: Iterable[tuple[str, Message]],
+    author: str,
+    how: Teach = precedence.teach,
+    may_rule: bool = False,
 ) -> Counter[Outcome]:
-    """Call `settle` afterwards."""
+    """With `may_rule`, a single message is a ruling. Call `settle` afterwards."""
     teacher, remaining = engine.teacher(name), iter(lessons)
     await bring_up_to_date(engine, name)
     first = list(islice(remaining, BULK_FROM))
     if len(first) < BULK_FROM:
-        rank: Rank = "ruling" if len(first) == 1 else "bulk"
+        rank: Rank = "ruling" if may_rule and len(first) == 1 else "bulk"
         return Counter([await teacher.learn(label, message, author, rank, how) for label, message in first])
     outcomes: Counter[Outcome] = Counter()
     for batch in batches(chain(first, remaining), EDITS_A_CALL):
@@ -50,14 +55,17 @@ async def settle(engine: Engine, name: str) -> int:
     return await engine.trim(name)
 
 
-async def rehearse(teacher: Teacher, lessons: Iterable[tuple[str, Message]]) -> Counter[Outcome]:
+async def rehearse(
+    teacher: Teacher, lessons: Iterable[tuple[str, Message]], may_rule: bool = False
+) -> Counter[Outcome]:
     """What `teach` would report. Nothing is stored."""
-    labels: dict[str, str] = {}
+    rehearsed: dict[str, Lesson | None] = {}
     outcomes: Counter[Outcome] = Counter()
     for batch in batches(lessons, EDITS_A_CALL):
         entries = await teacher.ledger.entries([message.id for _, message in batch])
+        rank: Rank = "ruling" if may_rule and len(batch) == 1 and not rehearsed else "bulk"
         for (label, message), entry in zip(batch, entries, strict=True):
-            before = labels.get(message.id, entry.lesson.label if entry else None)
-            outcomes["new" if before is None else "known" if before == label else "moved"] += 1
-            labels[message.id] = label
+            before = rehearsed.get(message.id, entry.lesson if entry else None)
+            outcome, rehearsed[message.id] = precedence.teach(Lesson(label, "", 0, rank), before)
+            outcomes[outcome] += 1
     return outcomes

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 
 from filterd.engine.learning.precedence import forget
 from filterd.engine.learning.teaching import Teacher
+from filterd.engine.scoring.replica import Replica
 from filterd.model.bayes import Increment
-from filterd.store.counts import Counts
 from filterd.store.ledger import Lesson
 
 
-async def trim(teacher: Teacher, counts: Counts, limit: int) -> int:
+async def trim(teacher: Teacher, replica: Replica, limit: int) -> int:
     """Goes a hundredth below the limit, since choosing what leaves means reading the whole ledger."""
     excess = sum((await teacher.ledger.sizes()).values()) - limit
     if excess <= 0:
         return 0
-    victims = choose_victims(await teacher.ledger.lessons(), await counts.increments(), excess + limit // 100)
+    lessons = await teacher.ledger.lessons()
+    victims = choose_victims(lessons, (await replica.sync()).increments, excess + limit // 100)
     unchanged = set(victims.values())
     outcomes = await teacher.revise(
         victims, lambda lesson: forget(lesson) if lesson in unchanged else ("known", lesson)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.config.schema import HistoryConfig
+from filterd.config.schema import GibbsConfig, HistoryConfig
 from filterd.errors import InvalidInputError
 from filterd.features.tokenizer import tokenize
 from filterd.mail.excerpt import Message
@@ -19,6 +19,7 @@ from filterd.store.packing import unpack_excerpt
 from filterd.store.pool import Drift, PoolStore
 
 HALF_LIFE = 2 * DAY
+NEARLY_FULL = 0.95
 DRIFT_FIELDS = ("subject", "word")
 DRIFT_BITS = 10  # Few buckets, so that a small sample does not look like drift.
 DRIFT_SAMPLES = range(50, 1000)
@@ -56,6 +57,14 @@ class Pool:
         taught = await Ledger(self._store, classifier).ids()
         arrivals = {id: time for id, time in (await self.stored.arrivals()).items() if id not in taught}
         return await self._messages(draw(arrivals, limit, seed))
+
+    async def settled(self, config: GibbsConfig) -> list[str]:
+        """The ids of the latest mail that has had time to be corrected, the oldest first."""
+        size, age = await self.stored.bytes_and_age()
+        kept_for = age if size >= NEARLY_FULL * self._config.excerpts_max_size else self._config.days * DAY
+        # On a busy site, mail would otherwise leave the pool before it had settled.
+        before = time.time() - min(config.settle_time, kept_for / 2)
+        return (await self.stored.latest(config.pool_size, before))[::-1]
 
     async def measure_drift(self) -> Drift | None:
         """Today's mail is that of the last 24 hours, but at most the newer half, so that a new site has a figure."""

@@ -1,6 +1,6 @@
 """Whose word stands on a message. Pure functions from the lesson that it has to the lesson that it should have.
 
-A lesson carries those that it replaced, so that taking one back brings back the one before.
+A lesson carries those that gave way to it, so that taking one back brings back the next, and no person's word is lost.
 """
 
 from collections import Counter
@@ -9,9 +9,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from filterd.engine.names import person_of
 from filterd.store.ledger import Lesson
 
 MAX_CHAIN = 16
+RANKS = ("bulk", "report", "ruling")
 
 Outcome = Literal["new", "moved", "known", "outranked", "forgotten", "restored", "unknown"]
 Decision = tuple[Outcome, Lesson | None]
@@ -19,26 +21,22 @@ Teach = Callable[[Lesson, Lesson | None], Decision]
 
 
 def teach(new: Lesson, before: Lesson | None) -> Decision:
-    """The later lesson stands, but a report does not overturn a ruling.
+    """A ruling stands over a report, and a report over a folder. Within a rank, the later lesson stands.
 
-    A second person's word for the same label is kept too, so that the label outlasts a rollback of the first.
-
-    >>> teach(Lesson("ham", "reader", 2, "report"), Lesson("spam", "admin", 1, "ruling"))[0]
+    >>> teach(Lesson("ham", "admin", 2, "bulk"), Lesson("spam", "reader", 1, "report"))[0]
     'outranked'
     """
     if before is None:
         return "new", new
-    agrees = before.label == new.label
-    if before.rank == "ruling" and new.rank == "report":
-        return "known" if agrees else "outranked", before
-    says_nothing_new = before.author == new.author and (before.rank == "ruling" or new.rank != "ruling")
-    if agrees and says_nothing_new:
-        return "known", before
-    if agrees and new.rank == "bulk":
-        standing, *earlier = chain(before)
-        is_noted = any((each.author, each.label) == (new.author, new.label) for each in earlier)
-        return "known", before if is_noted else _linked(_shortened([standing, new, *earlier]))
-    return "known" if agrees else "moved", _linked(_shortened([new, *chain(before)]))
+    lessons = chain(before)
+    own = [each.label for each in lessons if (each.author, each.rank) == (new.author, new.rank)]
+    if own[:1] == [new.label] and (before.label == new.label or _outranks(before, new)):
+        after = before
+    else:
+        at = next((at for at, each in enumerate(lessons) if not _outranks(each, new)), len(lessons))
+        at = max(at, new.rank == "bulk" and before.label == new.label)  # A folder that agrees takes nobody's place.
+        after = _linked(_shortened([*lessons[:at], new, *lessons[at:]]))
+    return "outranked" if after.label != new.label else "known" if before.label == new.label else "moved", after
 
 
 def teach_if_untaught(new: Lesson, before: Lesson | None) -> Decision:
@@ -54,13 +52,14 @@ def forget(before: Lesson | None) -> Decision:
 
 
 def take_back(is_taken: Callable[[Lesson], bool], before: Lesson | None) -> Decision:
-    """The latest lesson that is left stands. "known" says that it is of the same label."""
+    """The first lesson that is left stands. "known" says that it is of the same label."""
     lessons = chain(before)
     kept = [lesson for lesson in lessons if not is_taken(lesson)]
     if len(kept) == len(lessons):
         return "unknown", before
     if not kept:
         return "forgotten", None
+    kept.sort(key=lambda lesson: -RANKS.index(lesson.rank))  # Format 1 has them in the order of time.
     return "known" if kept[0].label == lessons[0].label else "restored", _linked(kept)
 
 
@@ -76,7 +75,7 @@ def relabel(old: str, new: str, before: Lesson | None) -> Decision:
 
 
 def chain(lesson: Lesson | None) -> list[Lesson]:
-    """The lesson that stands, then those that it replaced."""
+    """The lesson that stands, then those that gave way to it."""
     return [replace(lesson, replaced=()), *lesson.replaced] if lesson else []
 
 
@@ -84,9 +83,14 @@ def _linked(lessons: Sequence[Lesson]) -> Lesson:
     return replace(lessons[0], replaced=tuple(lessons[1:]))
 
 
+def _outranks(lesson: Lesson, other: Lesson) -> bool:
+    return RANKS.index(lesson.rank) > RANKS.index(other.rank)
+
+
 def _shortened(lessons: list[Lesson]) -> list[Lesson]:
-    """The busiest author gives way, so that nobody can push another's lesson out by changing their mind."""
-    if len(lessons) > MAX_CHAIN:
-        by_author = Counter(lesson.author for lesson in lessons)
-        del lessons[max(range(1, len(lessons) - 1), key=lambda at: by_author[lessons[at].author])]
+    """A long chain drops a word that its author has since replaced: the earliest of whoever has said the most."""
+    speakers = [(person_of(lesson.author), lesson.rank) for lesson in lessons]
+    [(busiest, times)] = Counter(speakers).most_common(1)
+    if len(lessons) > MAX_CHAIN and times > 1:
+        del lessons[max(at for at, speaker in enumerate(speakers) if speaker == busiest)]
     return lessons

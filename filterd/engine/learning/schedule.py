@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from filterd.config.schema import ClassifierConfig, GibbsConfig
-from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.classifier import recipe_for
 from filterd.features.tokenizer import FEATURE_VERSION
 from filterd.store.counts import Generation, Head
@@ -11,7 +10,9 @@ from filterd.store.history import DAY
 from filterd.store.passes import PassReport
 
 FIRST_REFIT = 16
-GROWTH_WATCHED = 0.08
+# So many lessons that contradict the model call for a refit, or this share of a ledger whose refit takes long.
+CONTRADICTIONS, CONTRADICTED_SHARE = 5, 0.001
+REST_AFTER_REFIT = 30
 ABANDONED_AFTER = 60  # A bulk learn refits for itself, unless it was killed.
 RECIPE_CONTEST = 600  # Hosts whose configurations differ must not refit in turns without rest.
 
@@ -24,37 +25,33 @@ def has_doubled(sizes: Mapping[str, int], generation: Generation) -> bool:
     )
 
 
-def caution_is_outdated(sizes: Mapping[str, int], generation: Generation) -> bool:
-    """Only a refit changes it. One is due when spam outpaces ham, and when a cautious model has been taught ham."""
-    ham, spam = (generation.sizes.get(label, 0) for label in (HAM, SPAM))
-    new_ham, new_spam = sizes.get(HAM, 0) - ham, sizes.get(SPAM, 0) - spam
-    if generation.is_cautious and new_ham >= max(FIRST_REFIT, GROWTH_WATCHED * ham):
-        return True
-    return spam > 0 and new_spam >= max(FIRST_REFIT, GROWTH_WATCHED * spam, 4 * new_ham)
+def is_contradicted(contradictions: int, generation: Generation) -> bool:
+    """A refit judges each of those lessons again, with all the others and its author's whole record in view."""
+    return contradictions >= max(CONTRADICTIONS, CONTRADICTED_SHARE * generation.lessons)
 
 
 def why_refit(config: ClassifierConfig, head: Head, sizes: Mapping[str, int], started: float, now: float) -> str | None:
     generation = head.generation
     published = generation.time or 0
-    if generation.recipe.feature_version < FEATURE_VERSION:
+    recipe = recipe_for(config)
+    if generation.recipe.feature_version < FEATURE_VERSION or generation.recipe.weighs_reports < recipe.weighs_reports:
         return "an earlier release made its counts"
-    if generation.recipe != recipe_for(config):
+    if generation.recipe != recipe:
         return "its configuration changed" if published < started or now - published > RECIPE_CONTEST else None
     if head.uncounted_at:
         return "lessons wait to be counted" if now - head.uncounted_at > ABANDONED_AFTER else None
     if has_doubled(sizes, generation):
         return "a label's lessons have doubled"
-    if caution_is_outdated(sizes, generation):
-        return "the balance of spam and ham lessons has shifted"
+    if is_contradicted(head.contradictions, generation) and not 0 <= now - published < REST_AFTER_REFIT:
+        return "lessons have contradicted the model"
     if head.position.sequence and now - (published or started) > DAY:
         return "a day has passed"
     return None
 
 
-def pass_is_due(
-    config: GibbsConfig, generation: Generation, started: float, now: float, last: PassReport | None
-) -> bool:
-    """A refit takes the layer away, since it was weighed against the old counts. If it helped, it is made again."""
-    if last and last.beta and last.generation != generation.number:
+def pass_is_due(config: GibbsConfig, started: float, now: float, head: Head, last: PassReport | None) -> bool:
+    """If a refit has taken away a layer that helped, it is made again at once."""
+    if last and last.beta and not head.has_layer:
         return config.enabled
-    return config.enabled and now - (last.time if last else min(started, generation.time or started)) >= config.interval
+    since = last.time if last else min(started, head.generation.time or started)
+    return config.enabled and now - since >= config.interval

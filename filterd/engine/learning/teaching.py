@@ -13,7 +13,7 @@ from filterd.config.schema import Config
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
 from filterd.engine.names import known_name
-from filterd.engine.scoring.classifier import Classifier, sample_of
+from filterd.engine.scoring.classifier import Classifier, claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.threads import follows_threads, own_thread_keys
 from filterd.errors import StoreError
@@ -157,6 +157,8 @@ class Teacher:
                     edits[at] = _edit(classifier, waiting[at], entry, lesson, at_once)
                 except _AwaitsRefitError:
                     return {}
+        if gate and all(entry and entry.lesson.rank == "ruling" for entry in entries):
+            gate = gate._replace(limit=0)  # A report beneath a ruling changes no verdict, so it is free.
         applied = await self.ledger.apply(classifier.generation.origin, edits.values(), gate)
         failed = {at for at, is_done in zip(edits, applied, strict=True) if not is_done}
         return {at: outcome for at, outcome in outcomes.items() if at not in failed}
@@ -166,8 +168,12 @@ def _edit(
     classifier: Classifier, revision: _Revision, before: Entry | None, lesson: Lesson | None, at_once: bool
 ) -> Edit:
     recipe = classifier.recipe
-    if before and lesson and before.lesson.label == lesson.label and (before.is_counted or not at_once):
-        return Edit(revision.id, before, NO_SLOTS, lesson)
+    if before and lesson and before.lesson.label == lesson.label:
+        was_said, is_said = ((each.rank, claims_of(each, recipe)) for each in (before.lesson, lesson))
+        if before.is_counted and recipe.weighs_reports and was_said != is_said:
+            at_once = True  # Only a new weighing takes in who has said what.
+        elif before.is_counted or not at_once:
+            return Edit(revision.id, before, NO_SLOTS, lesson)
     # The slots to take out are derived again from the stored excerpt, so they must come from the same tokenizer.
     if recipe.feature_version != FEATURE_VERSION:
         raise _AwaitsRefitError
@@ -182,5 +188,5 @@ def _edit(
         if lesson.label in classifier.config.labels:
             raise _AwaitsRefitError
         return edit  # A retired label that was brought back stays uncounted.
-    slots, increment = classifier.weigh(sample, lesson.label)
-    return edit._replace(increment=increment, slots=slots)
+    slots, increment = classifier.weigh(revision.id, sample, lesson)
+    return edit._replace(increment=increment, slots=slots, contradicts=classifier.is_contradicted(sample, lesson.label))

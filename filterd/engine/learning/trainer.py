@@ -59,7 +59,7 @@ async def _train(engine: Engine, name: str, started: float) -> None:
     replica, now = engine.replicas[name], time.time()
     head = await replica.head()
     sizes = await engine.teacher(name).ledger.sizes()
-    is_due = partial(pass_is_due, engine.config.gibbs, head.generation, started, now)
+    is_due = partial(pass_is_due, engine.config.gibbs, started, now)
     if reason := why_refit(replica.config, head, sizes, started, now):
         generation = await engine.refit(name, unless_after=head.generation.origin)
         log.info("refitted %s from %d lessons, since %s", name, generation.lessons, reason)
@@ -70,7 +70,7 @@ async def _train(engine: Engine, name: str, started: float) -> None:
     elif sum(sizes.values()) > engine.config.store.max_lessons and (evicted := await engine.trim(name)):
         log.info("evicted %d lessons from %s to stay within store.max_lessons", evicted, name)
     elif (
-        is_due(await Passes(engine.store, name).report())
+        is_due(head, await Passes(engine.store, name).report())
         and not await read_freeze(engine.store)
         and (report := await gibbs_pass(engine, name, wanted=is_due))
     ):

@@ -1,5 +1,6 @@
 """How each classifier stands: what it was taught, how well it does, and what to do about it."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -13,10 +14,22 @@ from filterd.engine.scoring.classifier import recipe_for
 from filterd.engine.scoring.verdict import knows_enough, minimums
 from filterd.store.counts import Gain, Head
 from filterd.store.freeze import Freeze, read_freeze
+from filterd.store.history import DAY
 from filterd.store.passes import Passes, PassReport
 from filterd.store.pool import Drift
 
 _CURES = {HAM: "a Sent folder or an inbox", SPAM: "a Junk folder"}
+# An author is doubted once this many of their latest reports are, on the whole, more likely false than true.
+REPORTS_TO_DOUBT, MOST_DOUBTED = 10, 20
+
+
+class DoubtedAuthor(msgspec.Struct, frozen=True):
+    """`believed` is a share of the author's latest `reports` of that label."""
+
+    author: str
+    label: str
+    reports: int
+    believed: float
 
 
 class ClassifierStatus(msgspec.Struct, frozen=True):
@@ -25,10 +38,10 @@ class ClassifierStatus(msgspec.Struct, frozen=True):
     generation: int
     refitted_at: float | None
     refit_gain: Gain | None
-    confidence: float
     changes_since_refit: int
     pool_in_use: bool
     gibbs: PassReport | None
+    doubted: list[DoubtedAuthor]
     window: Window
     advice: list[str]
 
@@ -57,22 +70,37 @@ async def _classifier_status(engine: Engine, name: str) -> ClassifierStatus:
     config = engine.replicas[name].config
     head = await engine.replicas[name].head()
     lessons = dict.fromkeys(config.labels, 0) | await engine.teacher(name).ledger.sizes()
+    doubted = await _doubted_authors(engine, name) if head.generation.recipe.weighs_reports else []
     return ClassifierStatus(
         lessons=lessons,
         ready=any(knows_enough(config, lessons, label) for label in config.labels),
         generation=head.generation.number,
         refitted_at=head.generation.time,
         refit_gain=head.generation.gain,
-        confidence=head.generation.confidence,
         changes_since_refit=head.position.sequence,
         pool_in_use=head.has_layer,
         gibbs=await Passes(engine.store, name).report(),
+        doubted=doubted,
         window=await read_window(engine, name),
-        advice=list(_advice(config, head, lessons)),
+        advice=list(_advice(config, head, lessons, doubted)),
     )
 
 
-def _advice(config: ClassifierConfig, head: Head, lessons: Mapping[str, int]) -> Iterator[str]:
+async def _doubted_authors(engine: Engine, name: str) -> list[DoubtedAuthor]:
+    """The least believed first, of those who have reported within the history's span."""
+    since = time.time() - engine.config.history.days * DAY
+    classifier = await engine.replicas[name].sync()
+    doubted = [
+        DoubtedAuthor(author, classifier.recipe.labels[label], reports, believed)
+        for (author, label), (reports, believed, latest) in classifier.reputations.by_reporter().items()
+        if reports >= REPORTS_TO_DOUBT and believed < 0.5 and latest > since
+    ]
+    return sorted(doubted, key=lambda each: (each.believed, each.author))[:MOST_DOUBTED]
+
+
+def _advice(
+    config: ClassifierConfig, head: Head, lessons: Mapping[str, int], doubted: list[DoubtedAuthor]
+) -> Iterator[str]:
     lacking = {label: least - lessons[label] for label, least in minimums(config).items() if lessons[label] < least}
     if isinstance(config, SpamConfig):
         for label, more in lacking.items():
@@ -80,10 +108,10 @@ def _advice(config: ClassifierConfig, head: Head, lessons: Mapping[str, int]) ->
     elif lacking:
         needs = ", ".join(f"{label} ({more} more)" for label, more in lacking.items())
         yield f"a label is never chosen until it has {counted(config.min_lessons, 'lesson')}: teach {needs}"
-    if head.generation.is_cautious:
+    for each in doubted:
         yield (
-            f"spam is taught and ham hardly ever, so scores are cut to {head.generation.confidence:.0%}"
-            f" and less spam is caught: teach recent ham, from {_CURES[HAM]}"
+            f"only {each.believed:.0%} of the latest {each.reports} {each.label} reports by {each.author!r}"
+            " are believed: list them with `filterd lessons --author`, and then confirm them or roll them back"
         )
     for label, number in lessons.items():
         if label not in config.labels:

@@ -1,32 +1,37 @@
 """One generation of a classifier, in memory. The daemon's replicas, a refit and `evaluate` all score with this."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import log
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, Config, SpamConfig
+from filterd.config.values import HAM, SPAM
+from filterd.engine.names import person_of
 from filterd.engine.scoring.verdict import Verdict, decide, logit, taught
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, Tokens, tokenize
 from filterd.mail.excerpt import Excerpt
 from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
-from filterd.model.fitting import fit
+from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
+from filterd.model.fitting import own_log_odds, weigh
+from filterd.model.guesses import Guesses
 from filterd.model.layer import Layer
 from filterd.rules.rulebook import Rule, Rulebook
-from filterd.sequences import Mapped
 from filterd.store.counts import Counted, Generation, Recipe
 from filterd.store.history import ThreadLabel
+from filterd.store.ledger import Lesson
 
 
 def recipe_for(config: ClassifierConfig) -> Recipe:
     preset = PRESETS[config.preset]
-    smoothing = preset.smoothing * config.smoothing
-    return Recipe(
-        config.labels, preset.fields, preset.weights, slot_bits(len(config.labels)), smoothing, FEATURE_VERSION
-    )
+    smoothing, bits = preset.smoothing * config.smoothing, slot_bits(len(config.labels))
+    weighs_reports = isinstance(config, SpamConfig)
+    return Recipe(config.labels, preset.fields, preset.weights, bits, smoothing, FEATURE_VERSION, weighs_reports)
 
 
 def first_generation(config: ClassifierConfig) -> Generation:
@@ -42,7 +47,27 @@ def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
     return Sample(*tokenize(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
 
 
+def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
+    """Each person's latest report, and the label of the admin's that ranks highest. None if no report is weighed."""
+    if not recipe.weighs_reports:
+        return None
+    lessons, reports = (lesson, *lesson.replaced), dict[str, Report]()
+    for each in lessons:
+        if each.rank == "report":
+            reports.setdefault(person_of(each.author), Report(recipe.labels.index(each.label), each.time))
+    if not reports:
+        return None
+    for admins in (each for each in lessons if each.rank != "report"):
+        label = recipe.labels.index(admins.label)
+        # A folder has no say against a report that was there first.
+        if admins.rank == "ruling" or all(said == label or time >= admins.time for said, time in reports.values()):
+            return Claims(reports, label, admins.rank == "ruling")
+    return Claims(reports)
+
+
 class Classifier:
+    """`increments` has what each counted lesson added. Gibbs passes give a router a `layer`, and spam its `guesses`."""
+
     def __init__(self, config: ClassifierConfig, generation: Generation, bayes: NaiveBayes | None = None) -> None:
         self.config = config
         self.generation = generation
@@ -52,30 +77,48 @@ class Classifier:
         self.layer: Layer | None = None
         self.layer_name = ""
         self.sizes: Counter[str] = Counter()
-        self._taught: dict[str, str] = {}
+        self.increments: dict[str, Increment] = {}
+        self.reputations = Reputations()
+        self.use_guesses(None)
 
-    @classmethod
-    def fitted(
-        cls, config: ClassifierConfig, number: int, labels: dict[str, str], sample: Callable[[str], Sample]
-    ) -> tuple["Classifier", dict[str, Increment]]:
-        """Replays lessons, given as a label for each id, in the order of the ids, which are hashes."""
-        recipe, ids = recipe_for(config), sorted(labels)
-        lessons = Mapped(lambda id: (recipe.labels.index(labels[id]), sample(id)), ids)
-        bayes, increments = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing)
-        classifier = cls(config, Generation(number, recipe, bayes.weights, dict(Counter(labels.values()))), bayes)
-        for id, increment in zip(ids, increments, strict=True):
-            classifier.remember(id, increment.label)
-        return classifier, dict(zip(ids, increments, strict=True))
+    def use_guesses(self, guesses: Guesses | None) -> None:
+        self.guesses, self.bayes.guesses = guesses, guesses.counts if guesses else None
+        self.calibration = guesses.calibration if guesses else self.generation.calibration
+        raw = self.generation.weights
+        self.bayes.weights = self.calibration.applied_to(raw) if self.calibration else raw
+
+    def use_layer(self, packed: bytes) -> None:
+        """What a Gibbs pass published, if anything. Format 1's layer for spam is not used."""
+        if self.recipe.weighs_reports:
+            self.use_guesses(Guesses.unpack(packed) if packed else None)
+        elif not isinstance(self.config, SpamConfig):
+            self.layer = Layer.unpack(packed) if packed else None
+
+    def raw_model(self) -> NaiveBayes:
+        """The same counts and guesses, without the calibration."""
+        model = self.bayes.with_guesses(self.bayes.guesses)
+        model.weights = self.generation.weights
+        return model
+
+    def raw_score(self, verdict: Verdict) -> float | None:
+        """The uncalibrated score behind a spam verdict. None if the verdict did not follow from its score."""
+        if not (self.calibration and isinstance(self.config, SpamConfig)) or verdict.reason:
+            return None
+        spam, ham = (log(verdict.probabilities[label] or 1e-300) for label in (SPAM, HAM))
+        return round(self.calibration.raw_score(spam - ham - logit(self.config.prior)), 2)
 
     def sample(self, tokens: Tokens) -> Sample:
         return Sample(*tokens.slots(self.recipe.fields, self.recipe.bits))
 
     def verdict(
-        self, id: str, sample: Sample, rules: Sequence[Rule] = (), thread: ThreadLabel | None = None
+        self, id: str, sample: Sample, rules: Sequence[Rule] = (), thread: ThreadLabel | None = None, person: str = ""
     ) -> Verdict:
-        """A person's label for the message or its thread comes first, then an ordered rule, the thread, the counts."""
-        if label := self._taught.get(id):
-            return taught(self.recipe.labels, label)
+        """A person's label for the message or its thread comes first, then an ordered rule, the thread, the counts.
+
+        A report of spam or ham decides the message only for the `person` who made it.
+        """
+        if (increment := self.increments.get(id)) and (label := _deciding_label(increment, person)) is not None:
+            return taught(self.recipe.labels, self.recipe.labels[label])
         verdict = decide(self.config, self.recipe.labels, self.scores(sample, rules), self.sizes)
         if rules:
             verdict = replace(verdict, rules=tuple(rule.name for rule in rules))
@@ -87,7 +130,7 @@ class Classifier:
         return verdict
 
     def scores(self, sample: Sample, rules: Sequence[Rule] = ()) -> NDArray[np.float64]:
-        scores = self.lesson_scores(sample)
+        scores = self.counted_scores(sample)
         if self.layer:
             scores = self.layer.combine(sample, scores)
         for rule in rules:
@@ -95,30 +138,60 @@ class Classifier:
                 scores[self.recipe.labels.index(rule.label)] += rule.weight
         return scores
 
-    def lesson_scores(self, sample: Sample) -> NDArray[np.float64]:
-        scores = self.bayes.scores(sample)
+    def counted_scores(self, sample: Sample, with_guesses: bool = True) -> NDArray[np.float64]:
+        scores = (self.bayes if with_guesses else self.bayes.with_guesses(None)).scores(sample)
         if isinstance(self.config, SpamConfig):
             scores[1] += logit(self.config.prior)
         return scores
 
-    def weigh(self, sample: Sample, label: str) -> Counted:
-        """What a lesson would add to the counts now."""
-        increment = self.bayes.increment(sample, self.recipe.labels.index(label))
+    def weigh(self, id: str, sample: Sample, lesson: Lesson) -> Counted:
+        """What a lesson would add to the counts now, in place of any that the message has."""
+        label, claims = self.recipe.labels.index(lesson.label), claims_of(lesson, self.recipe)
+        with self.leaving_out(id, sample):
+            increment = weigh(
+                self.bayes, self.reputations, self.bayes.evidence(sample), len(sample.slots), label, claims
+            )
         slots = sample.distinct()
         return Counted(slots if increment.step else slots[:0], increment)
 
+    def is_contradicted(self, sample: Sample, label: str) -> bool:
+        """Whether the spam model is surer that the label is wrong than a newcomer's word could make up for."""
+        if not self.recipe.weighs_reports:
+            return False
+        return sign(self.recipe.labels.index(label)) * own_log_odds(self.bayes.evidence(sample)) < -NEWCOMER_LOG_ODDS
+
+    @contextmanager
+    def leaving_out(self, id: str, sample: Sample) -> Iterator[None]:
+        """Without the message's own lesson. Nothing may be awaited meanwhile, since mail is scored with this copy."""
+        if own := self.increments.get(id):
+            self.uncount(id, Counted(sample.slots, own))
+        try:
+            yield
+        finally:
+            if own:
+                self.count(id, Counted(sample.slots, own))
+
     def count(self, id: str, counted: Counted) -> None:
         self.bayes.add(*counted)
-        self.remember(id, counted.increment.label)
+        self.remember(id, counted.increment)
 
     def uncount(self, id: str, counted: Counted) -> None:
         self.bayes.subtract(*counted)
         self.remember(id, None)
 
-    def remember(self, id: str, label: int | None) -> None:
-        """Notes a message's label, or that it has none, and leaves the counts alone."""
-        if before := self._taught.pop(id, None):
-            self.sizes[before] -= 1
-        if label is not None:
-            self._taught[id] = name = self.recipe.labels[label]
-            self.sizes[name] += 1
+    def remember(self, id: str, increment: Increment | None) -> None:
+        """Notes a message's lesson, or that it has none, and leaves the counts alone."""
+        if before := self.increments.pop(id, None):
+            self.sizes[self.recipe.labels[before.label]] -= 1
+            self.reputations.remove(id, before.claims)
+        if increment:
+            self.increments[id] = increment
+            self.sizes[self.recipe.labels[increment.label]] += 1
+            self.reputations.add(id, increment.claims)
+
+
+def _deciding_label(increment: Increment, person: str) -> int | None:
+    if not increment.claims or increment.claims.admin_decides:
+        return increment.label
+    report = increment.claims.reports.get(person.casefold())
+    return report.label if report else None

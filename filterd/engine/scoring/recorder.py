@@ -30,13 +30,17 @@ log = logging.getLogger("filterd")
 
 
 class Arrival(msgspec.Struct, frozen=True, gc=False):
-    """A message that could not be read has no excerpt. It is `threaded` if a classifier follows its thread."""
+    """A message that could not be read has no excerpt. It is `threaded` if a classifier follows its thread.
+
+    `delivered_score` is the spam model's raw score, if that decided where the message was delivered.
+    """
 
     time: float
     judgement: Judgement
     excerpt: Excerpt | None
     envelope: Envelope
     threaded: bool
+    delivered_score: float | None = None
 
 
 async def wait_for_other_workers() -> None:
@@ -102,7 +106,9 @@ class Recorder:
             for name, verdict in judgement.verdicts.items()
         }
         keys = own_thread_keys(excerpt) if excerpt and arrival.threaded else ()
-        return self.history.record(judgement.id, excerpt, verdicts, arrival.envelope, keys, arrival.time)
+        return self.history.record(
+            judgement.id, excerpt, verdicts, arrival.envelope, keys, arrival.time, arrival.delivered_score
+        )
 
 
 def _size(record: Record) -> int:

@@ -77,18 +77,18 @@ class Replica:
             column = column[: len(counts)]  # Longer only if a refit came between, which the stream will show.
             counts[: len(column), label] = column
             read_at.append(sequence)
-        async for labels in self._counts.labels():
-            for id, label in labels.items():
-                if label >= len(read_at):
+        async for increments in self._counts.increments():
+            for id, increment in increments.items():
+                if increment.label >= len(read_at):
                     raise _LostTrackError
-                classifier.remember(id, label)
+                classifier.remember(id, increment)
         async for change in self._changes(classifier, position):
             position = change.position
             if change.removed and position.sequence > read_at[change.removed.increment.label]:
                 classifier.bayes.subtract(*change.removed)
             if change.added and position.sequence > read_at[change.added.increment.label]:
                 classifier.bayes.add(*change.added)
-            classifier.remember(change.id, change.added.increment.label if change.added else None)
+            classifier.remember(change.id, change.added.increment if change.added else None)
         return classifier, position
 
     async def _changes(self, classifier: Classifier, position: Position) -> AsyncIterator[Change]:
@@ -111,4 +111,5 @@ class Replica:
         origin, name, layer = await self._passes.layer()
         if origin != classifier.generation.origin:
             raise _LostTrackError
-        classifier.layer_name, classifier.layer = name, layer
+        classifier.use_layer(layer)
+        classifier.layer_name = name

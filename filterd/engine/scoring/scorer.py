@@ -1,4 +1,4 @@
-"""A message's bytes to a judgement by every classifier that reads it, which is counted and recorded.
+"""A message's bytes to a judgement by every classifier that reads it, which is counted and can be recorded.
 
 Scoring goes on without Redis, and a fault in it gives `unscored`.
 """
@@ -12,7 +12,7 @@ from functools import partial
 from typing import TypeVar
 
 from filterd.config.schema import Config
-from filterd.config.values import UNSCORED
+from filterd.config.values import SPAM, UNSCORED
 from filterd.engine.background import run_abandonable
 from filterd.engine.counters import Counters
 from filterd.engine.scoring.classifier import Classifier, rulebook_for
@@ -50,6 +50,7 @@ class Scorer:
         reads_replies = any("quote" in PRESETS[replica.config.preset].fields for replica in replicas.values())
         self._read = partial(read_message, replies=reads_replies)
         self._timeout = config.scoring_timeout
+        self._is_shadow = config.shadow
         self._replicas = replicas
         self._counters = counters
         self._recorder = recorder
@@ -60,9 +61,18 @@ class Scorer:
         return classifier if classifier and classifier.recipe.feature_version == FEATURE_VERSION else None
 
     def classify(
-        self, message: Message, envelope: Envelope = NO_ENVELOPE, threads: Mapping[str, ThreadLabel] = {}
+        self,
+        message: Message,
+        envelope: Envelope = NO_ENVELOPE,
+        threads: Mapping[str, ThreadLabel] = {},
+        caller: str = "",
     ) -> Judgement:
-        """Tokenizes once for all classifiers. One whose counts are not loaded yet says `unscored`."""
+        """Tokenizes once for all classifiers. One whose counts are not loaded yet says `unscored`.
+
+        The verdict is for the only recipient, or for the `caller` if there is none. Several get the site's.
+        """
+        person, *others = envelope.recipients or (caller,)
+        person = "" if others else person
         judgement, usable, fields = self._unscored(message.id, envelope), {}, _NO_FIELDS
         for name in judgement.verdicts:
             if classifier := self.usable(name):
@@ -71,25 +81,33 @@ class Scorer:
         tokens = tokenize(message.excerpt, fields)
         for name, classifier in usable.items():
             sample, rules = classifier.sample(tokens), self.rulebooks[name].fired(message.excerpt, envelope)
-            judgement.verdicts[name] = classifier.verdict(message.id, sample, rules, threads.get(name))
+            judgement.verdicts[name] = classifier.verdict(message.id, sample, rules, threads.get(name), person)
         return judgement
 
-    async def judge(self, raw: bytes, envelope: Envelope | None = None, *, record: bool = True) -> Judgement:
-        """Never raises: a fault or a time-out gives `unscored`. Only a message with an envelope is recorded."""
+    async def judge(
+        self, raw: bytes, envelope: Envelope | None = None, *, record: bool = True, caller: str = ""
+    ) -> Judgement:
+        """Only a message with an envelope is recorded, and it counts as delivered."""
+        arrival = await self.score(raw, envelope or NO_ENVELOPE, caller)
+        if envelope is not None and record:
+            self._recorder.add(arrival)
+        return arrival.judgement
+
+    async def score(self, raw: bytes, envelope: Envelope, caller: str = "") -> Arrival:
+        """Never raises: a fault or a time-out gives `unscored`. The result is ready for the recorder."""
         started = time.perf_counter()
-        message, known = None, envelope or NO_ENVELOPE
+        message = raw_score = None
         try:
             message = await work_on(raw, self._read, self._timeout)
-            judgement = self.classify(message, known, await self.thread_labels(message, known))
+            judgement = self.classify(message, envelope, await self.thread_labels(message, envelope), caller)
+            if not self._is_shadow and (spam := self.usable(SPAM)):
+                raw_score = spam.raw_score(judgement.verdicts[SPAM])
         except Exception as fault:
-            judgement = self._unscored(message.id if message else await work_on(raw, id_of_unreadable), known)
+            judgement = self._unscored(message.id if message else await work_on(raw, id_of_unreadable), envelope)
             log.error("id=%s is %s after %s", judgement.id, UNSCORED, describe(fault))
         self._count(judgement, time.perf_counter() - started)
-        if envelope is not None and record:
-            threaded = not judgement.verdicts.keys().isdisjoint(self._threaded)
-            excerpt = message.excerpt if message else None
-            self._recorder.add(Arrival(time.time(), judgement, excerpt, envelope, threaded))
-        return judgement
+        threaded = not judgement.verdicts.keys().isdisjoint(self._threaded)
+        return Arrival(time.time(), judgement, message.excerpt if message else None, envelope, threaded, raw_score)
 
     async def thread_labels(self, message: Message, envelope: Envelope) -> dict[str, ThreadLabel]:
         """The one question that scoring puts to Redis. Without a quick answer, a reply is judged by its text."""

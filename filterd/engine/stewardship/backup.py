@@ -17,17 +17,18 @@ from filterd.config.schema import ClassifierConfig, Classifiers, LabelsConfig
 from filterd.engine.engine import Engine
 from filterd.engine.learning.bulk import bring_up_to_date
 from filterd.engine.learning.precedence import forget
-from filterd.engine.learning.refit import Fitted, Sampler, refit
+from filterd.engine.learning.refit import Sampler, refit
 from filterd.engine.scoring.classifier import Classifier, recipe_for
 from filterd.errors import InvalidInputError
-from filterd.model.layer import Layer
+from filterd.model.guesses import Guesses
 from filterd.sequences import batches
 from filterd.store import backup_file
 from filterd.store.backup_file import Manifest, SavedClassifier, SavedLesson
 from filterd.store.connection import SCAN_STEP
-from filterd.store.counts import Counted, Generation
-from filterd.store.ledger import Ledger
+from filterd.store.counts import Counted, Generation, new_origin
+from filterd.store.ledger import Ledger, Lesson
 from filterd.store.packing import unpack_excerpt
+from filterd.store.passes import Passes
 from filterd.store.snapshot import snapshot
 from filterd.store.staging import Staging
 
@@ -110,32 +111,34 @@ async def _restore_ledger(
 async def _restore_model(engine: Engine, name: str, saved: SavedClassifier, lessons: Mapping[str, SavedLesson]) -> None:
     config = engine.replicas[name].config
     if saved.generation.recipe != recipe_for(config):
-        await engine.refit(name)
+        await engine.refit(name, keep_guesses=False)
         return
+    # The backup's guesses may hold this pool's mail already, so what was absorbed is not read again.
+    absorbed = (await Passes(engine.store, name).absorbed()).copy()
+    absorbed["mass"] = absorbed["step"] = 0
     generation = await refit(engine.store, name, config, fit=partial(_as_saved, saved.generation, lessons))
-    if saved.layer and saved.last_pass and saved.last_pass.state == "finished":
+    if saved.layer and saved.last_pass:
         staging = Staging(engine.store, name)
         async with staging.lease():
-            await staging.record_pass(replace(saved.last_pass, generation=generation.number), Layer.unpack(saved.layer))
+            report = replace(saved.last_pass, generation=generation.number)
+            await staging.record_pass(report, saved.layer, absorbed.tobytes(), engine.config.history.days)
 
 
 def _as_saved(
     generation: Generation,
-    lessons: Mapping[str, SavedLesson],
+    saved: Mapping[str, SavedLesson],
     config: ClassifierConfig,
     number: int,
-    labels: dict[str, str],
+    lessons: Mapping[str, Lesson],
     sample: Sampler,
-) -> Fitted:
+    _: Guesses | None,
+) -> Classifier:
     """The very counts and weights of the backup, so that the verdicts are too. Other lessons count as new ones do."""
-    recipe, weights, sizes = generation.recipe, generation.weights, generation.sizes
-    classifier = Classifier(config, Generation(number, recipe, weights, sizes, confidence=generation.confidence))
-    same = {
-        id: each.increment for id, each in lessons.items() if each.increment and labels.get(id) == each.lesson.label
-    }
-    increments = {}
-    for id in sorted(labels, key=lambda id: (id not in same, id)):
-        counted = Counted(sample(id).distinct(), same[id]) if id in same else classifier.weigh(sample(id), labels[id])
-        classifier.count(id, counted)
-        increments[id] = counted.increment
-    return classifier, increments
+    classifier = Classifier(config, replace(generation, number=number, origin=new_origin()))
+    same = {id: each.increment for id, each in saved.items() if each.increment and lessons.get(id) == each.lesson}
+    for id in sorted(lessons, key=lambda id: (id not in same, id)):
+        if id in same:
+            classifier.count(id, Counted(sample(id).distinct(), same[id]))
+        else:
+            classifier.count(id, classifier.weigh(id, sample(id), lessons[id]))
+    return classifier

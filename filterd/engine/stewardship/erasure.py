@@ -19,6 +19,7 @@ from filterd.store.clusters import ShownClusters
 from filterd.store.jobs import Jobs
 from filterd.store.ledger import Ledger
 from filterd.store.packing import unpack_excerpt
+from filterd.store.staging import Staging
 
 
 class Erased(msgspec.Struct, frozen=True):
@@ -93,7 +94,9 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
         authored += sum(msgspec.structs.astuple(rolled_back))
     if dry_run:
         return Erased(messages, lessons, authored, compacted=False)
-    await engine.history.erase(ids)  # Last, so that a run that is cut short can be repeated and still find them.
+    await engine.history.erase(ids)  # Late, so that a run that is cut short can be repeated and still find them.
+    for name in names:
+        await _erase_layer(engine, name)
     await ShownClusters(engine.store).erase()
     await Jobs(engine.store).erase()
     await engine.tokens.forget_author(address)
@@ -106,9 +109,17 @@ async def _erase_lessons(engine: Engine, name: str, ids: set[str], dry_run: bool
     if not dry_run:
         await bring_up_to_date(engine, name)
         await teacher.forget(taught)
-        if taught or (ids and (await engine.replicas[name].head()).has_layer):
-            await engine.refit(name)
+        if taught:
+            await engine.refit(name, keep_guesses=False)
     return len(taught)
+
+
+async def _erase_layer(engine: Engine, name: str) -> None:
+    """Only once the mail has left the pool, or the next pass would learn it again."""
+    async with Staging(engine.store, name).lease():  # A pass that is under way may have read it.
+        has_layer = (await engine.replicas[name].head()).has_layer
+    if has_layer:
+        await engine.refit(name, keep_guesses=False)
 
 
 async def _compact(engine: Engine) -> bool:

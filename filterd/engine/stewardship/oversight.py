@@ -11,12 +11,13 @@ from filterd.config.values import SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.learning import precedence
 from filterd.engine.learning.bulk import bring_up_to_date
-from filterd.engine.learning.precedence import Outcome
-from filterd.engine.names import check_time, known_name
+from filterd.engine.learning.precedence import Outcome, chain
+from filterd.engine.names import check_time, known_name, person_of
 from filterd.errors import InvalidInputError
 from filterd.store.audits import Audits
 from filterd.store.ledger import Lesson, Rank
 from filterd.store.packing import unpack_excerpt
+from filterd.store.passes import Passes
 
 PAGE = 200
 
@@ -37,7 +38,10 @@ class LessonFilter(NamedTuple):
 
     def matches(self, lesson: Lesson) -> bool:
         return (
-            (self.author is None or lesson.author.casefold() == self.author.strip().casefold())
+            (
+                self.author is None
+                or self.author.strip().casefold() in (lesson.author.casefold(), person_of(lesson.author))
+            )
             and (self.label is None or lesson.label.lower() == self.label.strip().lower())
             and (self.since is None or lesson.time >= self.since)
             and (self.until is None or lesson.time < self.until)
@@ -97,7 +101,8 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
     decide, outcomes = partial(precedence.take_back, taken.matches), Counter[Outcome]()
     for name in engine.names(classifier):
         teacher = engine.teacher(name)
-        foreseen = {id: decide(lesson)[0] for id, lesson in (await teacher.ledger.lessons()).items()}
+        lessons = await teacher.ledger.lessons()
+        foreseen = {id: decide(lesson)[0] for id, lesson in lessons.items()}
         if dry_run:
             outcomes.update(foreseen.values())
             continue
@@ -108,8 +113,10 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
         for id, answer in (await audits.answers()).items():
             if taken.matches(answer):
                 await audits.set_answer(id, None)
-        if "forgotten" in done or "restored" in done:
-            await engine.refit(name)
+        if times := [each.time for lesson in lessons.values() for each in chain(lesson) if taken.matches(each)]:
+            # A pass that ran since has guessed by those lessons, so the next one starts afresh.
+            last_pass = await Passes(engine.store, name).report()
+            await engine.refit(name, keep_guesses=not last_pass or last_pass.time < min(times))
     return RolledBack(outcomes["forgotten"], outcomes["restored"], outcomes["known"])
 
 

@@ -58,7 +58,7 @@ async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Foun
     ids = [past.id for past in messages]
     excerpts = await engine.pool.stored.packed_excerpts(ids)
     taught = {
-        name: await engine.teacher(name).ledger.labelled_excerpts(replica.config.labels, ids)
+        name: await engine.teacher(name).ledger.taught_excerpts(replica.config.labels, ids)
         for name, replica in engine.replicas.items()
     }
     return [
@@ -68,7 +68,7 @@ async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Foun
             past.author,
             unpack_excerpt(excerpts[past.id]).header("subject") if past.id in excerpts else None,
             past.verdicts,
-            {name: lessons[past.id].label for name, lessons in taught.items() if past.id in lessons},
+            {name: lessons[past.id].lesson.label for name, lessons in taught.items() if past.id in lessons},
             [_arrival(envelope) for envelope in past.envelopes],
         )
         for past in messages

@@ -36,7 +36,6 @@ from filterd.store.ledger import Rank
 from filterd.store.tokens import Role
 
 ANYONE = Caller("", "read")
-LISTED_CLIENT = Caller("", "report")
 PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 
 log = logging.getLogger("filterd")
@@ -120,12 +119,13 @@ class Api:
     def _caller(self, request: Request, route: Route) -> Caller | None:
         if route.open_to == "anyone":
             return ANYONE
-        if route.open_to == "listed clients" and self._is_from_listed_client(request):
-            return LISTED_CLIENT
         scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             token = request.headers.get(b"password", b"")  # Where rspamd's clients put it.
-        return self._engine.tokens.caller(token.strip())
+        holder = self._engine.tokens.caller(token.strip()) if token else None
+        if route.open_to == "listed clients" and self._is_from_listed_client(request):
+            return Caller(holder.name if holder else "", "report")
+        return holder
 
     def _is_from_listed_client(self, request: Request) -> bool:
         """A browser and a proxy may have a listed address, but they speak for strangers."""
@@ -141,16 +141,16 @@ class Api:
             caller.require("report")  # What is recorded enters the pool and the gauges.
         raw = await request.body(self._max_size)
         started = time.perf_counter()
-        judgement = await self._engine.judge(raw, envelope, record=record)
+        judgement = await self._engine.judge(raw, envelope, record=record, caller=caller.name)
         self._engine.counters.add(("messages", "http", "answered"))
         if envelope and record:
             log_message("http", judgement, envelope, "answered", time.perf_counter() - started)
         return json_reply(judgement)
 
-    async def _explain(self, request: Request, _: Caller) -> Reply:
+    async def _explain(self, request: Request, caller: Caller) -> Reply:
         query = request.query("classifier", "id")
         name = self._engine.name(query.get("classifier", SPAM))
-        return json_reply(await self._engine.explain(name, await self._message(request, query)))
+        return json_reply(await self._engine.explain(name, await self._message(request, query), caller.name))
 
     async def _learn(self, request: Request, caller: Caller, classifier: str, label: str) -> Reply:
         query = request.query("id", "author")
@@ -188,9 +188,10 @@ class Api:
             raise InvalidInputError("give an id or a body, not both")
         return await self._engine.recall(query["id"])
 
-    async def _check(self, request: Request, _: Caller) -> Reply:
+    async def _check(self, request: Request, caller: Caller) -> Reply:
         raw = await rspamd.message(request, self._max_size)
-        return rspamd.checked(await assess(self._engine, "http", raw, read_envelope(request.incoming.headers)), raw)
+        envelope = read_envelope(request.incoming.headers)
+        return rspamd.checked(await assess(self._engine, "http", raw, envelope, caller.name), raw)
 
     async def _learn_as_rspamd(self, label: str, request: Request, caller: Caller) -> Reply:
         message = await lesson_in(await rspamd.message(request, self._max_size))

@@ -7,7 +7,7 @@ from functools import partial
 
 from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, work_on
-from filterd.engine.names import check_author
+from filterd.engine.names import SPAMD_AUTHORS, check_author
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -89,7 +89,7 @@ class SpamdDoor(Door):
         if (request.command, request.version) == ("HEADERS", "1.5") and b"\0" in raw:
             # On an error spamc passes the message on as it is.
             raise InvalidInputError("spamc --headers would blank this message from its NUL byte on: use PROCESS")
-        assessment = await assess(self.engine, "spamd", raw, read_envelope(request.headers))
+        assessment = await assess(self.engine, "spamd", raw, read_envelope(request.headers), SPAMD_AUTHORS)
         return await work_on(raw, partial(replies.verdict, request, assessment, shadow=self.engine.config.shadow))
 
     async def _message(self, request: Request) -> bytes:
@@ -106,7 +106,7 @@ class SpamdDoor(Door):
         if sets == removes:
             raise InvalidInputError("TELL takes either `Set: local` or `Remove: local`")
         # Any client can claim any user, so the prefix keeps it from speaking for a token.
-        author = check_author(f"spamd:{request.header(b'user') or 'unknown'}")
+        author = check_author(f"{SPAMD_AUTHORS}{request.header(b'user') or 'unknown'}")
         message = await lesson_in(raw)
         teacher = self.engine.teacher(SPAM)
         if removes:

@@ -1,9 +1,10 @@
 -- Teaches, moves or forgets one lesson: ledger, counts, tally and change stream together.
 -- An empty `lesson` forgets. An empty `added` stores the lesson uncounted, for a refit to count.
--- A lesson that keeps its label keeps its counts. One that has an excerpt keeps that.
+-- A lesson that keeps its label keeps its counts, unless new ones are `added`. One that has an excerpt keeps that.
 
 local classifier, origin, mark, id, expected, lesson, excerpt, removed_slots, added, added_slots = unpack(ARGV)
 local rate_key, rate_limit = ARGV[11], tonumber(ARGV[12]) -- an empty key is upkeep, which no freeze stops
+local contradicts = ARGV[13] == '1'
 local STREAM_LENGTH = 1000
 local SLOTS_A_CALL = 1000 -- unpack fails past about 8,000 values
 local head, lessons, increments = key(classifier, 'head'), key(classifier, 'lessons'), key(classifier, 'increments')
@@ -57,6 +58,7 @@ local old_label, new_label = label_of(current), label_of(lesson)
 if current ~= '' then index(current, -1) end
 if lesson ~= '' then index(lesson, 1) end
 write_sums()
+redis.call('SADD', key(classifier, 'touched'), id)
 if old_label == new_label and added == '' then return 'done' end
 local entry = redis.call('HGET', HISTORY, id)
 local first = entry and first_verdicts(entry)
@@ -69,7 +71,6 @@ else
   if added == '' then redis.call('HSET', head, 'uncounted_at', redis.call('TIME')[1]) end
 end
 if current ~= '' then add(key(classifier, 'sizes'), old_label, -1) end
-redis.call('SADD', key(classifier, 'touched'), id)
 if first then
   tally(id, first, classifier, old_label, -1)
   tally(id, first, classifier, new_label, 1)
@@ -86,6 +87,7 @@ if added ~= '' then
   count(added, added_slots, '', mass_slot)
   redis.call('HSET', increments, id, added)
 end
+if contradicts then redis.call('HINCRBY', head, 'contradictions', 1) end
 local sequence = redis.call('HINCRBY', head, 'sequence', 1)
 redis.call('HSET', head, 'mark', mark)
 redis.call('XADD', key(classifier, 'changes'), 'MAXLEN', '~', STREAM_LENGTH, sequence .. '-0',

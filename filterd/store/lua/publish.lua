@@ -1,6 +1,6 @@
--- Makes the staged counts and increments the current generation, unless a lesson changed that they do not hold.
+-- Makes the staged counts, increments and layer the current generation, unless a lesson changed that they do not hold.
 
-local classifier, token, origin, generation = unpack(ARGV)
+local classifier, token, origin, generation, format, layer = unpack(ARGV)
 local head, increments = key(classifier, 'head'), key(classifier, 'increments')
 
 if redis.call('HGET', head, 'origin') == origin then return { 1 } end -- a retry, whose first reply was lost
@@ -17,6 +17,9 @@ local labels_before = #cjson.decode(redis.call('HGET', head, 'generation')).reci
 for label = 0, labels - 1 do replace(key(classifier, 'counts:' .. label)) end
 for label = labels, labels_before - 1 do redis.call('UNLINK', key(classifier, 'counts:' .. label)) end
 replace(increments)
-redis.call('UNLINK', head, key(classifier, 'changes'), key(classifier, 'pause'), key(classifier, 'layer'))
-redis.call('HSET', head, 'generation', generation, 'origin', origin, 'mark', origin, 'sequence', 0)
+redis.call('UNLINK', head, key(classifier, 'changes'), key(classifier, 'pause'))
+replace(key(classifier, 'layer'))
+if layer == '' then redis.call('UNLINK', key(classifier, 'absorbed')) end
+redis.call('SET', FORMAT, format)
+redis.call('HSET', head, 'generation', generation, 'origin', origin, 'mark', origin, 'sequence', 0, 'layer', layer)
 return { 1 }

@@ -106,7 +106,9 @@ async def _show_pasted(visit: Visit, message: Message) -> Response:
 
 async def _show(visit: Visit, id: str, message: Message | None, **values: object) -> Response:
     """A reporter sees the verdict, but not the reasons, which would tell what others' mail holds."""
-    why = await visit.engine.explain(visit.classifier, message) if message and visit.engine.can_score else None
+    why = None
+    if message and visit.engine.can_score:
+        why = await visit.engine.explain(visit.classifier, message, visit.caller.name)
     may_read, lesson = visit.caller.may("read"), await standing_lesson(visit, id)
     return await visit.show(
         "message",

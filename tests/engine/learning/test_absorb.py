@@ -13,9 +13,18 @@ from filterd.engine.scoring.classifier import first_generation
 from filterd.errors import InvalidInputError
 from filterd.mail.envelope import Envelope
 from filterd.mail.reader import read_message
+from filterd.store.counts import Head, Position
 from filterd.store.passes import PassReport
 from tests.support.engines import assert_consistent, open_engine, read, train
 from tests.support.messages import message, sparse_message
+
+ROUTE = {"classifiers": {"route": {"labels": ["ham", "spam"]}}}
+
+
+@pytest.fixture
+async def engine(redis_server):
+    async with open_engine(redis_server.url, **ROUTE) as engine:
+        yield engine
 
 
 def sparse(topic, seeds):
@@ -24,15 +33,15 @@ def sparse(topic, seeds):
 
 def error(engine):
     trials = [(topic, each) for topic in ("ham", "spam") for each in sparse(topic, range(5000, 5100))]
-    return np.mean([engine.classify(each).verdicts["spam"].best != topic for topic, each in trials])
+    return np.mean([engine.classify(each).verdicts["route"].best != topic for topic, each in trials])
 
 
 @pytest.fixture
 async def pooled(engine):
     """Lessons that share few words, and a pool that links them."""
     lessons = [(topic, each) for topic in ("ham", "spam") for each in sparse(topic, range(15))]
-    await engine.teacher("spam").learn_later(lessons, "desk")
-    await engine.refit("spam")
+    await engine.teacher("route").learn_later(lessons, "desk")
+    await engine.refit("route")
     await engine.pool.add([*sparse("ham", range(100, 500)), *sparse("spam", range(100, 500))])
     await engine.sync()
     return engine
@@ -40,12 +49,12 @@ async def pooled(engine):
 
 async def test_a_pass_lowers_the_error_for_every_replica_and_makes_no_lesson(pooled, redis_server):
     before = error(pooled)
-    report = await gibbs_pass(pooled, "spam")
+    report = await gibbs_pass(pooled, "route")
     assert (report.state, report.pooled, report.beta > 0) == ("finished", 800, True)
-    await assert_consistent(pooled)
-    async with open_engine(redis_server.url) as other:
+    await assert_consistent(pooled, "route")
+    async with open_engine(redis_server.url, **ROUTE) as other:
         assert error(other) == error(pooled) < before / 2
-    status = (await read_status(pooled)).classifiers["spam"]
+    status = (await read_status(pooled)).classifiers["route"]
     assert (status.gibbs, status.pool_in_use, status.lessons) == (report, True, {"ham": 15, "spam": 15})
     assert status.window.messages == 0
 
@@ -54,13 +63,13 @@ async def test_a_seed_repeats_a_pass_and_a_refit_sets_its_layer_aside(pooled):
     [probe] = sparse("spam", [9000])
     verdicts = [pooled.classify(probe)]
     for _ in range(2):
-        await gibbs_pass(pooled, "spam", seed=7)
+        await gibbs_pass(pooled, "route", seed=7)
         await pooled.sync()
         verdicts.append(pooled.classify(probe))
     assert verdicts[0] != verdicts[1] == verdicts[2]
-    explanation = await pooled.explain("spam", probe)
+    explanation = await pooled.explain("route", probe)
     assert sum(explanation.fields.values()) + explanation.bias + explanation.pool == pytest.approx(explanation.total)
-    await pooled.refit("spam")
+    await pooled.refit("route")
     await pooled.sync()
     assert pooled.classify(probe) == verdicts[0]
 
@@ -83,34 +92,34 @@ def held(monkeypatch):
 async def test_a_correction_made_during_a_pass_is_kept(pooled, redis_server, held):
     began, go = held
     [corrected] = sparse("spam", [100])
-    running = asyncio.create_task(gibbs_pass(pooled, "spam"))
-    await asyncio.to_thread(began.wait)
-    async with open_engine(redis_server.url) as worker:
-        assert (await read_status(worker)).classifiers["spam"].gibbs.state == "running"
-        await worker.teacher("spam").learn("ham", corrected, "desk")
+    running = asyncio.create_task(gibbs_pass(pooled, "route"))
+    await asyncio.to_thread(began.wait, 30)
+    async with open_engine(redis_server.url, **ROUTE) as worker:
+        assert (await read_status(worker)).classifiers["route"].gibbs.state == "running"
+        await worker.teacher("route").learn("ham", corrected, "desk")
         go.set()
         await running
-        await assert_consistent(worker)
-        assert worker.classify(corrected).verdicts["spam"].label == "ham"
+        await assert_consistent(worker, "route")
+        assert worker.classify(corrected).verdicts["route"].label == "ham"
 
 
 async def test_a_pass_that_is_stopped_leaves_the_model_and_says_so(pooled, held):
     before = error(pooled)
-    running = asyncio.create_task(gibbs_pass(pooled, "spam"))
-    await asyncio.to_thread(held[0].wait)
+    running = asyncio.create_task(gibbs_pass(pooled, "route"))
+    await asyncio.to_thread(held[0].wait, 30)
     running.cancel()
     await asyncio.wait([running])
     await pooled.sync()
     assert error(pooled) == before
-    assert "interrupted: it was stopped" in (await read_status(pooled)).classifiers["spam"].gibbs.summary()
+    assert "interrupted: it was stopped" in (await read_status(pooled)).classifiers["route"].gibbs.summary()
 
 
 async def test_an_empty_pool_or_a_label_without_lessons_is_named(engine):
-    await engine.teacher("spam").learn_later([("ham", each) for each in sparse("ham", range(30))], "desk")
-    await engine.refit("spam")
-    empty = await gibbs_pass(engine, "spam")
+    await engine.teacher("route").learn_later([("ham", each) for each in sparse("ham", range(30))], "desk")
+    await engine.refit("route")
+    empty = await gibbs_pass(engine, "route")
     await engine.pool.add(sparse("spam", range(300)))
-    one_sided = await gibbs_pass(engine, "spam")
+    one_sided = await gibbs_pass(engine, "route")
     assert (empty.state, one_sided.state, empty.beta) == ("skipped", "skipped", None)
     assert ("pool" in empty.why_not, "spam" in one_sided.why_not) == (True, True)
 
@@ -161,4 +170,6 @@ async def test_cross_entropy_is_the_mean_surprise_at_the_true_label(engine):
     ],
 )
 def test_when_a_pass_is_due(enabled, now, last, due):
-    assert pass_is_due(GibbsConfig(enabled=enabled), first_generation(SpamConfig()), 0, now, last) == due
+    """A refit takes a router's layer away, and the last pass is then of another generation."""
+    head = Head(first_generation(SpamConfig()), Position(0, ""), None, has_layer=bool(last and last.generation == 0))
+    assert pass_is_due(GibbsConfig(enabled=enabled), 0, now, head, last) == due

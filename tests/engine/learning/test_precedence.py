@@ -20,14 +20,29 @@ def by(author):
     return lambda lesson: lesson.author == author
 
 
-def test_only_a_ruling_outranks_and_only_a_report():
+def test_a_ruling_outranks_a_report_and_both_a_folder():
     outcomes = {
         (first, second): teach(Lesson("ham", "b", 1, second), Lesson("spam", "a", 0, first))[0]
         for first in ("report", "bulk", "ruling")
         for second in ("report", "bulk", "ruling")
     }
-    assert outcomes.pop(("ruling", "report")) == "outranked"
+    outranked = ("ruling", "report"), ("ruling", "bulk"), ("report", "bulk")
+    assert {outcomes.pop(ranks) for ranks in outranked} == {"outranked"}
     assert set(outcomes.values()) == {"moved"}
+
+
+def test_every_persons_report_is_kept_however_many_there_are():
+    people = [f"person{number}" for number in range(3 * MAX_CHAIN)]
+    lesson = after([("spam", "admin", "ruling"), *(("ham", person, "report") for person in people)])
+    assert [each.author for each in chain(lesson)] == ["admin", *reversed(people)]
+
+
+@given(st.lists(words, max_size=8), st.sampled_from(["ham", "spam"]))
+def test_a_nightly_import_changes_nothing_the_second_time_and_never_overturns_a_person(earlier, label):
+    before = after(earlier)
+    once = after([(label, "cron", "bulk")], before, at=100)
+    assert after([(label, "cron", "bulk")], once, at=200) == once
+    assert once.label == (before.label if before and before.rank != "bulk" else label)
 
 
 def test_an_admin_who_agrees_makes_a_ruling_of_it():

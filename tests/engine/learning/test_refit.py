@@ -3,6 +3,7 @@ import itertools
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning.eviction import choose_victims
@@ -117,6 +118,13 @@ def test_victims_come_from_the_largest_label_the_weightless_first_then_the_oldes
 def test_when_a_refit_is_due(lessons, changes, uncounted_at, now, reason):
     head = Head(first_generation(SpamConfig()), Position(changes, ""), uncounted_at)
     assert why_refit(SpamConfig(), head, {"spam": lessons}, started=1, now=now) == reason
+
+
+@pytest.mark.parametrize(("contradictions", "now", "is_due"), [(4, 1040, False), (5, 1010, False), (5, 1040, True)])
+def test_a_refit_follows_contradictions_after_a_short_rest(contradictions, now, is_due):
+    generation = replace(first_generation(SpamConfig()), time=1000)
+    head = Head(generation, Position(contradictions, ""), None, contradictions=contradictions)
+    assert bool(why_refit(SpamConfig(), head, {}, started=1, now=now)) == is_due
 
 
 async def test_a_refit_reports_what_it_gained(engine):

@@ -12,10 +12,16 @@ from filterd.engine.stewardship.backup import back_up, restore
 from filterd.errors import InvalidInputError, StoreError
 from filterd.mail.reader import read_message
 from filterd.store import backup_file
-from tests.support.engines import assert_consistent, counts_of, open_engine, read, train
+from tests.support.engines import assert_consistent, counts_of, deliver, open_engine, read, train
 from tests.support.messages import sparse_message
 
 ROUTE = {"classifiers": {"route": {"labels": ["billing", "support", "sales"], "preset": "short-text"}}}
+
+
+@pytest.fixture
+async def engine(redis_server):
+    async with open_engine(redis_server.url, gibbs={"settle_time": 0}) as engine:
+        yield engine
 
 
 async def test_a_restore_gives_back_the_very_lessons_verdicts_and_tokens(engine, redis_server, tmp_path):
@@ -25,7 +31,8 @@ async def test_a_restore_gives_back_the_very_lessons_verdicts_and_tokens(engine,
     teacher, probe = engine.teacher("spam"), read_message(sparse_message("spam", 9000))
     await teacher.learn_later(sparse(range(15)), "postmaster")
     await engine.refit("spam")
-    await engine.pool.add(message for _, message in sparse(range(100, 500)))
+    await engine.sync()
+    await deliver(engine, [sparse_message(topic, seed) for seed in range(100, 120) for topic in ("ham", "spam")])
     assert (await gibbs_pass(engine, "spam")).beta
     for label, author in (("ham", "first"), ("spam", "second")):
         await teacher.learn(label, read("sales", 1), author, "report")
@@ -126,8 +133,8 @@ def test_any_damage_is_refused(saved, share, damage):
 
 
 def test_a_later_format_is_named(saved):
-    saved.with_name("later").write_bytes(saved.read_bytes().replace(b"format 1", b"format 2", 1))
-    with pytest.raises(InvalidInputError, match="has format 2, and this release reads format 1"):
+    saved.with_name("later").write_bytes(saved.read_bytes().replace(b"format 2", b"format 3", 1))
+    with pytest.raises(InvalidInputError, match="has format 3, and this release reads format 2"):
         backup_file.read(saved.with_name("later"))
 
 

@@ -1,0 +1,84 @@
+"""Makes a classifier from its lessons, in memory. A refit publishes the result, and `evaluate` scores with it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from filterd.config.schema import ClassifierConfig
+from filterd.engine.scoring.classifier import Classifier, claims_of, recipe_for
+from filterd.model.bayes import Floats, Sample, Weights
+from filterd.model.belief import Claims
+from filterd.model.calibration import calibrate, histogram, no_deliveries
+from filterd.model.fitting import Fit, fit
+from filterd.model.guesses import Guesses
+from filterd.sequences import Mapped
+from filterd.store.counts import Generation
+from filterd.store.ledger import Lesson
+
+# Folders alone calibrate the model once they hold this many lessons of each label.
+ENOUGH_FROM_FOLDERS = 25
+
+
+def replay(
+    config: ClassifierConfig,
+    number: int,
+    lessons: Mapping[str, Lesson],
+    sample: Callable[[str], Sample],
+    guesses: Guesses | None = None,
+) -> Classifier:
+    """The same lessons and guesses give the same model, whatever the order in which an admin taught."""
+    recipe = recipe_for(config)
+    claims = {id: found for id, lesson in lessons.items() if (found := claims_of(lesson, recipe))}
+    # Ids are hashes, so they shuffle the lessons. Reports come last, to be judged by all that is known for sure.
+    ids = sorted(lessons, key=lambda id: (_first_reported(claims.get(id)), id))
+    not_rulings = {at for at, id in enumerate(ids) if recipe.weighs_reports and lessons[id].rank != "ruling"}
+    fitted = fit(
+        Mapped(lambda id: (recipe.labels.index(lessons[id].label), sample(id)), ids),
+        len(recipe.labels),
+        recipe.initial_weights,
+        recipe.bits,
+        recipe.smoothing,
+        {at: claims[id] for at, id in enumerate(ids) if id in claims},
+        not_rulings,
+        guesses.counts if guesses else None,
+    )
+    sizes = dict(Counter(lesson.label for lesson in lessons.values()))
+    generation = Generation(number, recipe, fitted.model.weights, sizes)
+    if recipe.weighs_reports:
+        weights = _on_the_initial_scale(fitted, recipe.initial_weights)
+        deliveries = guesses.deliveries if guesses else no_deliveries()
+        held_out = _held_out(fitted, weights, [lessons[ids[at]] for at in fitted.judged], bool(deliveries.any()))
+        calibration = calibrate(held_out, deliveries)
+        generation = replace(generation, weights=weights, calibration=calibration, held_out=held_out.tolist())
+        guesses = guesses._replace(calibration=calibration) if guesses else None
+    classifier = Classifier(config, generation, fitted.model)
+    classifier.use_guesses(guesses)
+    for id, increment in zip(ids, fitted.increments, strict=True):
+        classifier.remember(id, increment)
+    return classifier
+
+
+def _first_reported(claims: Claims | None) -> float:
+    return min(report.time for report in claims.reports.values()) if claims and not claims.admin_decides else -1
+
+
+def _on_the_initial_scale(fitted: Fit, initial: tuple[float, ...]) -> Weights:
+    """Raw scores must mean the same after a refit as before, since the calibration rests on a week of them."""
+    sizes, weights = np.abs(np.diff(fitted.evidences, axis=1)).sum((0, 1)), np.array(fitted.model.weights.fields)
+    scale = (sizes @ initial) / (sizes @ weights) if sizes.any() else 1
+    return Weights(tuple((scale * weights).tolist()), (0, 0))
+
+
+def _held_out(fitted: Fit, weights: Weights, judged: list[Lesson], has_deliveries: bool) -> Floats:
+    """Folders are a fair sample of mail. Rulings tend to be the model's mistakes, so they only stand in for them."""
+    scores = np.diff(fitted.evidences, axis=1)[:, 0] @ weights.fields
+    labels = np.array([fitted.increments[at].label for at in fitted.judged], np.intp) == np.arange(2)[:, None]
+    chosen = labels & np.array([lesson.rank != "ruling" for lesson in judged], bool)
+    if chosen.sum(1).min() < ENOUGH_FROM_FOLDERS:
+        chosen = labels
+        if has_deliveries:  # The later spam is mostly what was missed, which would drag the threshold down.
+            spam = sorted(np.flatnonzero(labels[1]), key=lambda at: judged[at].time)
+            chosen[1, spam[ENOUGH_FROM_FOLDERS:]] = False
+    return np.array([histogram(scores, each) for each in chosen])

@@ -1,0 +1,75 @@
+"""What the spam classifier's passes remember of each message in the pool, to read it only once and to apply the caps.
+
+A row holds digests of the sender and the recipients, and no text. It goes when its message leaves the pool.
+"""
+
+from collections import Counter
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Past so many messages in the pool, one sender's mail and one campaign's teach nothing more.
+MOST_OF_A_SENDER, MOST_OF_A_CAMPAIGN = 30, 3
+# Two messages are of one campaign if their MinHash sketches agree in so many of their places.
+SKETCH_SIZE, SKETCH_AGREEMENT = 32, 8
+NOBODY = 0
+
+ROW = np.dtype(
+    [
+        ("id", "S32"),
+        ("score", "f4"),  # On arrival, or NaN if the message has no silence.
+        ("is_flagged", "?"),
+        ("mailbox", "u8"),
+        ("sender", "u8"),
+        ("sketch", "u1", SKETCH_SIZE),
+        ("is_admitted", "?"),  # Whether it is within the caps.
+        ("label", "u1"),  # These three are its guess, as it stands in the counts.
+        ("mass", "f4"),
+        ("step", "f4"),
+    ]
+)
+Absorbed = NDArray[np.void]
+
+_MULTIPLIERS = np.full(SKETCH_SIZE, 0x9E3779B1, np.uint32).cumprod(dtype=np.uint32)[:, None]
+
+
+def nothing_absorbed() -> Absorbed:
+    return np.zeros(0, ROW)
+
+
+def ids_of(absorbed: Absorbed) -> list[str]:
+    ids: list[str] = absorbed["id"].astype(str).tolist()
+    return ids
+
+
+def digest(name: str) -> int:
+    return int.from_bytes(blake2b(name.casefold().encode(errors="replace"), digest_size=8).digest()) if name else NOBODY
+
+
+def sketch(slots: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    """A byte of the least slot under each of several hashes. Two sketches agree about as often as the slots do."""
+    least: NDArray[np.uint32] = (_MULTIPLIERS * slots).min(1, initial=0xFFFFFFFF)
+    return (least >> 8).astype(np.uint8)
+
+
+class Caps:
+    """Counts the admitted messages of each sender and each campaign. `absorbed` includes the rows to come."""
+
+    def __init__(self, absorbed: Absorbed) -> None:
+        admitted = absorbed[absorbed["is_admitted"]]
+        self._senders = Counter(admitted["sender"].tolist())
+        self._size = len(admitted)
+        self._sketches = np.zeros((SKETCH_SIZE, len(absorbed)), np.uint8)
+        self._sketches[:, : self._size] = admitted["sketch"].T
+
+    def admit(self, sender: int, its_sketch: NDArray[np.uint8]) -> bool:
+        if sender != NOBODY and self._senders[sender] >= MOST_OF_A_SENDER:
+            return False
+        agreement = (self._sketches[:, : self._size] == its_sketch[:, None]).view(np.uint8).sum(0, np.uint8)
+        if np.count_nonzero(agreement >= SKETCH_AGREEMENT) >= MOST_OF_A_CAMPAIGN:
+            return False
+        self._senders[sender] += 1
+        self._sketches[:, self._size] = its_sketch
+        self._size += 1
+        return True

@@ -1,0 +1,56 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from filterd.model.bayes import softmax
+from filterd.model.blending import Choice, Trials, choose, nested_errors
+from filterd.model.layer import Blend
+
+
+def trials(size, lessons, pool):
+    """Each opinion leans to the answer by so many standard deviations of its noise."""
+    rng, answers = np.random.default_rng(0), np.arange(size) % 2
+    scores, opinions = (
+        np.outer(skill * (2 * answers - 1) + rng.normal(size=size), [-1, 1]) for skill in (lessons, pool)
+    )
+    return Trials(answers, scores / 2, np.float32(opinions / np.hypot(pool, 1)), np.full(size, 5.0))
+
+
+def test_beta_follows_what_the_pool_adds():
+    useless, useful = (choose(trials(1000, 1, pool), 500).beta for pool in (0, 3))
+    assert useless == 0
+    assert useful >= 2
+
+
+def test_a_handful_of_lessons_can_refuse_a_pool_that_is_plainly_wrong():
+    assert choose(trials(20, 3, -3), 10).beta <= 0.5
+
+
+def test_a_handful_of_right_answers_proves_no_certainty():
+    few = trials(10, 6, 6)
+    assert softmax(choose(few, 5).blend.lessons * few.scores).max(1).mean() < 0.95
+
+
+@pytest.mark.parametrize(("lead", "decisive"), [(-1, np.log(2)), (2, 1), (9, np.log(4))])
+def test_half_of_the_lead_that_corrections_get_is_decisive(lead, decisive):
+    held = trials(100, 1, 3)._replace(leads_once_taught=np.full(100, lead))
+    assert choose(held, 50).blend.decisive == pytest.approx(decisive)
+
+
+def test_no_lesson_is_judged_by_a_choice_that_saw_it():
+    held, seen = trials(10, 1, 1), []
+
+    def chooser(rest):
+        seen.append(len(rest.answers))
+        has_the_first = held.scores[0, 0] in rest.scores[:, 0]
+        return Choice(0, Blend(1 if has_the_first else -1, 0, np.inf))
+
+    held = held._replace(answers=held.scores.argmax(1))
+    assert nested_errors(held, chooser) == 2
+    assert seen == [8] * 5
+
+
+def test_the_nested_error_falls_with_a_useful_pool():
+    held = trials(500, 1, 3)
+    assert nested_errors(held, partial(choose, lessons_a_label=250)) < held.errors(held.scores) / 2
