@@ -20,9 +20,10 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, target
 from filterd.config.schema import Config
 from filterd.engine.engine import NO_ENVELOPE, Engine
+from filterd.engine.learning.replay import replay as refitted
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.window import Window, read_window
-from filterd.engine.scoring.classifier import Classifier, recipe_for, sample_of
+from filterd.engine.scoring.classifier import recipe_for, sample_of
 from filterd.mail.excerpt import Excerpt, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
@@ -62,7 +63,9 @@ def score(engine: Engine, stream: Sequence[Mail], lessons: Mapping[str, int]) ->
         message = read_message(mail.raw)
         truths[message.id], samples[message.id] = mail.label, sample_of(message.excerpt, recipe_for(config))
     taught = {id: label for label in lessons for id in [id for id in truths if truths[id] == label][: lessons[label]]}
-    classifier, _ = Classifier.fitted(config, 1, taught, samples.__getitem__)
+    classifier = refitted(
+        config, 1, {id: Lesson(label, "admin", 0) for id, label in taught.items()}, samples.__getitem__
+    )
     for id, truth in truths.items():
         if id not in taught:
             verdict = classifier.verdict(id, samples[id])

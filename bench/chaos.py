@@ -41,7 +41,7 @@ BUDGET = 8 << 20
 FLAT = 1.1
 SETTINGS = {
     "history": {"max_size": BUDGET, "excerpts_max_size": BUDGET},
-    "gibbs": {"interval": 120, "pool_size": 1000},
+    "gibbs": {"interval": 120, "pool_size": 1000, "settle_time": 0},
 }
 LABELS = HAM, SPAM
 RECIPE = recipe_for(SpamConfig())

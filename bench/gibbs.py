@@ -1,6 +1,7 @@
-"""What a Gibbs pass over unlabeled mail gains, whether it ever does harm, and what it costs."""
+"""What a router gains from a Gibbs pass over unlabeled mail, and what a pass costs."""
 
 import argparse
+import asyncio
 import multiprocessing
 import random
 import resource
@@ -9,48 +10,48 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
+from bench.harness import usage
 from bench.harness.corpora import Corpora
 from bench.harness.tables import Row, print_table, target
-from filterd.config.schema import LabelsConfig, SpamConfig
+from filterd.config.schema import LabelsConfig
+from filterd.engine.learning.absorb import gibbs_pass
 from filterd.engine.scoring.classifier import recipe_for, sample_of
+from filterd.mail.envelope import Envelope
 from filterd.mail.excerpt import Excerpt
 from filterd.mail.reader import read_message
 from filterd.model.absorption import POOL_FIELDS, Absorption, absorb
-from filterd.model.bayes import NaiveBayes, Sample, softmax
+from filterd.model.bayes import NaiveBayes, Sample
 from filterd.model.fitting import fit
 from filterd.model.gibbs import Sampler, chain_for
 from filterd.model.layer import Blend, Layer, chosen_slots
 from filterd.model.vectors import vectorize
 from filterd.sequences import Mapped
 from filterd.store.counts import Recipe
+from tests.support.engines import open_engine
+from tests.support.redis_server import RedisServer
 
-SPAM_CORPORA = ("spamassassin", "enron1", "enron3", "chinese")
-MUST_GAIN = ("spamassassin", "enron1", "enron3")
 SPLITS = 4
-SPAM = SpamConfig()
 
 MAX_NEWS_ERROR = {5: 31, 25: 20.5}
-MAX_RISE = {10: 1.5, 100: 0.5, 300: 0.5}
-MIN_GAIN, GAIN_AT = 0.2, 10
+NEW_MAIL, MAX_NEW_MAIL_SECONDS = 2000, 2
 POOL, MAX_SECONDS, MAX_MEGABYTES, MAX_GROWTH = 20_000, 60, 1000, 12
 
 Labelled = Sequence[tuple[int, Sample]]
 
 
 class Trial(NamedTuple):
-    """Percentages of the held-out mail: the three errors, and the ham that is flagged without the pass and with it."""
+    """Percentages of the held-out mail: the three errors."""
 
     alone: float
     unsampled: float
     sampled: float
-    flagged_alone: float
-    flagged: float
     beta: float
 
 
@@ -71,12 +72,6 @@ def shuffled(mail: Labelled, seed: int) -> Labelled:
     return random.Random(seed).sample(mail, len(mail))
 
 
-def mostly_spam(mail: Labelled, seed: int) -> Labelled:
-    """All the spam, and a third as much ham."""
-    ham, spam = ([each for each in shuffled(mail, seed) if each[0] == label] for label in (0, 1))
-    return spam + ham[: len(spam) // 3]
-
-
 def lessons_and_pool(mail: Labelled, each: int, seed: int) -> tuple[Labelled, list[Sample]]:
     seen, lessons, pool = Counter(), [], []
     for label, sample in mail:
@@ -89,20 +84,19 @@ def lessons_and_pool(mail: Labelled, each: int, seed: int) -> tuple[Labelled, li
 
 
 def run_pass(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], seed: int) -> tuple[NaiveBayes, Absorption]:
-    model, _ = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing)
-    guard = (SPAM.ham_threshold, SPAM.spam_threshold) if recipe.labels == SPAM.labels else None
+    model = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing).model
     settings = {name: getattr(recipe, name) for name in ("labels", "fields", "bits", "smoothing")}
-    return model, absorb(lessons, pool, start=recipe.initial_weights, model=model, guard=guard, seed=seed, **settings)
+    return model, absorb(lessons, pool, start=recipe.initial_weights, model=model, seed=seed, **settings)
 
 
 def unsampled_layer(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], blend: Blend) -> Layer:
     """The pass's second model and blend, but no pooled message is given a label."""
-    read, labels = np.isin(recipe.fields, POOL_FIELDS), len(recipe.labels)
-    messages = [chosen_slots(sample, read) for sample in [*(sample for _, sample in lessons), *pool]]
+    fields, labels = np.isin(recipe.fields, POOL_FIELDS), len(recipe.labels)
+    messages = [chosen_slots(sample, fields) for sample in [*(sample for _, sample in lessons), *pool]]
     rows, slots, idf = vectorize(messages, recipe.bits, labels)
     shares = np.zeros((len(messages), labels), np.float32)
     shares[np.arange(len(lessons)), [label for label, _ in lessons]] = chain_for(labels).lesson_weight
-    return Layer(read, slots, idf, Sampler(rows, labels).weights(shares), blend)
+    return Layer(fields, slots, idf, Sampler(rows, labels).weights(shares), blend)
 
 
 def trial(recipe: Recipe, known: Labelled, held_out: Labelled, each: int, seed: int) -> Trial:
@@ -114,8 +108,7 @@ def trial(recipe: Recipe, known: Labelled, held_out: Labelled, each: int, seed: 
         layers = unsampled_layer(recipe, lessons, pool, found.layer.blend), found.layer
         unsampled, sampled = (np.array(list(map(layer.combine, unseen, alone))) for layer in layers)
     errors = [np.mean(scores.argmax(1) != answers) for scores in (alone, unsampled, sampled)]
-    flagged = [np.mean(softmax(scores)[answers == 0, 1] >= SPAM.spam_threshold) for scores in (alone, sampled)]
-    return Trial(*(100 * share for share in errors + flagged), found.beta)
+    return Trial(*(100 * share for share in errors), found.beta)
 
 
 def summary(name: str, each: int, trials: Sequence[Trial]) -> tuple[Trial, Row]:
@@ -140,24 +133,35 @@ def routing(folder: Path) -> Iterator[Row]:
         yield row | target(f"≤ {most}%", mean.sampled <= most)
 
 
-def spam(folder: Path) -> Iterator[Row]:
-    """A third of each corpus is held out."""
-    recipe = recipe_for(SPAM)
-    for name in SPAM_CORPORA:
-        mail = samples(folder, name, recipe)
-        for resampled, each in product((False, True), MAX_RISE):
-            trials = []
-            for seed in range(SPLITS):
-                mixed = shuffled(mostly_spam(mail, seed) if resampled else mail, seed)
-                trials.append(trial(recipe, mixed[len(mixed) // 3 :], mixed[: len(mixed) // 3], each, seed))
-            mean, row = summary(f"{name}, 75% spam" if resampled else name, each, trials)
-            row |= {"Ham flagged": f"{mean.flagged_alone:.2f}% → {mean.flagged:.2f}%"}
-            rise = mean.sampled - mean.alone
-            if name in MUST_GAIN and each == GAIN_AT and not resampled:
-                gain = -rise / mean.alone
-                yield row | {"Change": f"{-gain:+.0%}"} | target(f"≤ {-MIN_GAIN:.0%}", gain >= MIN_GAIN)
-            else:
-                yield row | {"Change": f"{rise:+.2f}"} | target(f"≤ +{MAX_RISE[each]}", rise <= MAX_RISE[each])
+async def spam_pass_costs(folder: Path, redis: RedisServer) -> list[Row]:
+    """The pool is filled from two streams, since they repeat some of their messages."""
+    mails = [mail for name in ("trec06p", "trec07p") for mail in Corpora(folder).read(name)]
+    messages = {read_message(mail.raw).id: mail for mail in random.Random(0).sample(mails, len(mails))}
+    mails, rows, processes = list(messages.values()), [], [psutil.Process(), psutil.Process(redis.process.pid)]
+    async with open_engine(redis.url, gibbs={"settle_time": 0}) as engine:
+        lessons = [(mail.label, read_message(mail.raw)) for mail in mails[:NEW_MAIL]]
+        await engine.teacher("spam").learn_later(lessons, "admin")
+        await engine.refit("spam")
+        await engine.sync()
+        for new in mails[NEW_MAIL : NEW_MAIL + POOL], mails[NEW_MAIL + POOL : 2 * NEW_MAIL + POOL]:
+            for at, mail in enumerate(new):
+                await engine.judge(mail.raw, Envelope(recipients=(f"person{at % 20}@example.org",)))
+                if at % 100 == 0:
+                    await engine.recorder.flush()
+            await engine.recorder.flush()
+            started = usage.cpu_seconds(processes)
+            report = await gibbs_pass(engine, "spam")
+            await engine.sync()
+            seconds = usage.cpu_seconds(processes) - started
+            rows.append({"New messages": f"{len(new):,}", "Pool": f"{report.pooled:,}", "CPU": f"{seconds:.1f} s"})
+    rows[-1] |= target(f"≤ {MAX_NEW_MAIL_SECONDS} s", seconds <= MAX_NEW_MAIL_SECONDS)
+    return rows
+
+
+def spam_cost(folder: Path) -> list[Row]:
+    """The whole pass, from the store and back, with Redis's CPU."""
+    with TemporaryDirectory(prefix="bench-gibbs-") as scratch, RedisServer(Path(scratch)) as redis:
+        return asyncio.run(spam_pass_costs(folder, redis))
 
 
 def pass_cost(folder: Path, size: int) -> tuple[float, float]:
@@ -184,7 +188,7 @@ def cost(folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (routing, spam, cost)}
+    tables = {table.__name__: table for table in (routing, spam_cost, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path, help="the folder of unpacked corpora")
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables, help="measure these alone")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -51,12 +51,9 @@ def main() -> None:
     bars = {row["Stream"]: columns(row, "filterd", "rspamd", "bogofilter") for row in rankings}
     draw("accuracy", "1-ROCA%; lower is better", bars, "log")
 
-    habits = list(tables("Robustness"))[:3]
-    bars = {row["Every message taught"]: {} for row in habits[0]}
-    for row in chain.from_iterable(habits):
-        habit, stream = next(iter(row.items()))
-        if stream in bars:
-            bars[stream][habit] = row["Spam caught"]
+    streams = "spamassassin", "enron1", "trec07p", "enron3", "trec06p"
+    _, filters = tables("Habits")
+    bars = {name: {row["Usual habits"]: row[name].split(" / ")[2] for row in filters} for name in streams}
     draw("feedback", "spam caught, %", bars)
 
     doors = [row for row in next(tables("Speed")) if row["Input"] == "modern" and row["Peer"]]
@@ -67,8 +64,7 @@ def main() -> None:
     bars = {stream: {row["Call"]: row["µs a message"] for row in rows} for stream, rows in costs}
     draw("cpu", "µs of CPU a message; lower is better", bars)
 
-    news, spam, _ = tables("Gibbs passes")
-    few = [row for row in news + spam if int(row["Lessons a label"]) < 100 and "75%" not in row["Corpus"]]
+    _, few, _ = tables("Gibbs passes")
     errors = "Lessons only", "No sampling", "Gibbs pass"
     bars = {f"{row['Corpus']}, {row['Lessons a label']} a label": columns(row, *errors) for row in few}
     draw("gibbs", "error of the best label, %", bars)

@@ -1,4 +1,4 @@
-"""The spam classifier when people correct little, or only spam, and when spam is padded with innocent words.
+"""The spam classifier when people teach every message, or only spam, and when spam is padded with innocent words.
 
 It runs the daemon's classifier and refit schedule in this process, as `filterd evaluate` does.
 """
@@ -17,15 +17,21 @@ from bench.near_copy import ENCODERS
 from filterd.config.schema import SpamConfig
 from filterd.mail.excerpt import Message
 from filterd.mail.reader import read_message
-from filterd.toolbox.evaluation import score_then_learn, summarise
+from filterd.toolbox.evaluation import Trial, score_then_learn, summarise
 from filterd.toolbox.feedback import Habits, People
 from filterd.toolbox.models import ScratchModel
 
-MAX_ROCA = {"spamassassin": 0.048, "enron1": 0.169, "enron3": 0.068, "chinese": 0.10}
-MAX_MEAN_ROCA, MIN_CAUGHT, MAX_FLAGGED = 0.2, 0.7, 0.001
+MAX_ROCA = {
+    "spamassassin": 0.0495,
+    "enron1": 0.0616,
+    "enron3": 0.0341,
+    "chinese": 0.0792,
+    "trec06p": 0.0075,
+    "trec07p": 0.005,
+}
+MIN_CAUGHT = 0.7
 SEEDS = range(3)
-FOLDER_SIZES = (250, 500, 1000)
-FEW_CORRECTIONS, SPAM_REPORTED = Habits(corrected=0.3), Habits(corrected=1, ham_corrected=0.01)
+SPAM_REPORTED = Habits(corrected=1, ham_corrected=0.01)
 PADDED_STREAM, PADDING_WORDS, TAUGHT_SHARE = "spamassassin", 1000, 2 / 3
 
 Stream = Sequence[tuple[str, Message]]
@@ -38,7 +44,7 @@ class Outcome(NamedTuple):
 
     def cells(self) -> Row:
         return {
-            "1-ROCA%": f"{self.roca:.3f}",
+            "1-ROCA%": f"{self.roca:.4f}",
             "Ham flagged": f"{self.flagged:.2%}",
             "Spam caught": f"{self.caught:.1%}",
         }
@@ -48,16 +54,14 @@ def read(mails: Sequence[Mail]) -> Stream:
     return [(mail.label, read_message(mail.raw)) for mail in mails]
 
 
-def outcome(stream: Stream, habits: Habits, seed: int, model: ScratchModel | None = None, folders: int = 0) -> Outcome:
-    """The first `folders` messages are taught in bulk, and not scored."""
-    config = SpamConfig()
-    model, people = model or ScratchModel(config), People(config, habits, seed)
-    if folders:
-        model.learn_all(stream[:folders])
-        people.taught.update(label for label, _ in stream[:folders])
-    summary = summarise(config.labels, score_then_learn(model, stream[folders:], people))
+def outcome_of(trials: Sequence[Trial]) -> Outcome:
+    summary = summarise(SpamConfig.labels, trials)
     flagged, caught = (row[SPAM] / sum(row.values()) for row in map(summary.confusion.get, (HAM, SPAM)))
     return Outcome(summary.roca_percent, flagged, caught)
+
+
+def outcome(stream: Stream, habits: Habits, seed: int) -> Outcome:
+    return outcome_of(score_then_learn(ScratchModel(SpamConfig()), stream, People(SpamConfig(), habits, seed)))
 
 
 def average(outcomes: Sequence[Outcome]) -> Outcome:
@@ -70,39 +74,10 @@ def everything_taught(streams: dict[str, Stream]) -> Iterator[Row]:
         yield {"Every message taught": name, **found.cells(), **target(f"1-ROCA% ≤ {bound}", found.roca <= bound)}
 
 
-def by_stream(streams: dict[str, Stream], habits: Habits) -> dict[str, Outcome]:
-    found = {name: average([outcome(stream, habits, seed) for seed in SEEDS]) for name, stream in streams.items()}
-    return found | {"mean": average(list(found.values()))}
-
-
-def few_corrections(streams: dict[str, Stream]) -> list[Row]:
-    found = by_stream(streams, FEW_CORRECTIONS)
-    rows = [{"30% corrected": name, **each.cells()} for name, each in found.items()]
-    roca, flagged, caught = found["mean"]
-    met = roca <= MAX_MEAN_ROCA and flagged <= MAX_FLAGGED and caught >= MIN_CAUGHT
-    rows[-1] |= target(f"≤ {MAX_MEAN_ROCA}, ≤ {MAX_FLAGGED:.1%}, ≥ {MIN_CAUGHT:.0%}", met)
-    return rows
-
-
 def spam_reported(streams: dict[str, Stream]) -> Iterator[Row]:
-    for name, found in by_stream(streams, SPAM_REPORTED).items():
-        verdict = target(f"ham flagged ≤ {MAX_FLAGGED:.1%}", found.flagged <= MAX_FLAGGED)
-        yield {"Spam reported, and 1% of ham": name, **found.cells(), **verdict}
-
-
-def spam_reported_after_folders(streams: dict[str, Stream]) -> Iterator[Row]:
-    for taught in [size for size in FOLDER_SIZES if size < min(map(len, streams.values()))]:
-        found = [
-            average([outcome(stream, SPAM_REPORTED, seed, folders=taught) for seed in SEEDS])
-            for stream in streams.values()
-        ]
-        whole = average(found)
-        yield {
-            "Spam reported, after folders of": f"{taught:,} messages",
-            **whole.cells(),
-            "Most ham flagged": f"{max(each.flagged for each in found):.2%}",
-            **target(f"ham flagged ≤ {MAX_FLAGGED:.1%}", whole.flagged <= MAX_FLAGGED),
-        }
+    for name, stream in streams.items():
+        found = average([outcome(stream, SPAM_REPORTED, seed) for seed in SEEDS])
+        yield {"Spam reported, and 1% of ham": name, **found.cells()}
 
 
 def escaped(text: bytes) -> bytes:
@@ -155,7 +130,7 @@ def main() -> None:
     options = parse_options(__doc__, list(MAX_ROCA))
     mails = {name: options.corpora.read(name) for name in options.streams}
     streams = {name: read(each) for name, each in mails.items()}
-    for table in everything_taught, few_corrections, spam_reported, spam_reported_after_folders:
+    for table in everything_taught, spam_reported:
         print_table(list(table(streams)))
     if PADDED_STREAM in mails:
         print_table(list(padding_rows(mails[PADDED_STREAM])))

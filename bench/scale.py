@@ -261,7 +261,7 @@ def memory_row(role: str, process: psutil.Process) -> Row:
 
 def measure(corpus: Sequence[Mail], given: argparse.Namespace) -> None:
     traffic, history = Traffic(corpus), dict.fromkeys(("max_size", "excerpts_max_size"), given.budget)
-    with scratch_site(history=history) as site, scratch_site() as empty_site:
+    with scratch_site(history=history, gibbs={"settle_time": 0}) as site, scratch_site() as empty_site:
         with EmbeddedRedis(site.folder / "data") as embedded, Hop(site.folder, traffic) as hop:
             asyncio.run(fill(embedded.url, corpus, given.lessons - CORRECTIONS, history))
             site.configure(smtp={"next_hop": hop.url})

@@ -11,6 +11,8 @@ INDEXES = {
     "spamassassin": "spamassassin/index",
     "enron1": "enron-spam/index-enron1",
     "enron3": "enron-spam/index-enron3",
+    "trec06p": "trec06p/index",
+    "trec07p": "trec07p/index",
     "chinese": "chinese/index",
     "modern": "modern/index",
     **{

@@ -21,9 +21,10 @@ class Filterd(Filter):
         self.site = daemon.site
         self.client = Client(self.site.http_port, TOKEN)
         self._daemon = daemon
+        self._tokens: dict[str, str] = {}
 
-    def judge(self, raw: bytes) -> Opinion:
-        verdict = json.loads(self.client.post("/v1/classify", raw))["verdicts"][SPAM]
+    def judge(self, raw: bytes, query: str = "") -> Opinion:
+        verdict = json.loads(self.client.post(f"/v1/classify{query}", raw))["verdicts"][SPAM]
         if verdict["label"] == "unscored":
             raise RuntimeError("filterd left a message unscored")
         # Log-odds keep apart the messages whose probability of spam rounds to 1.
@@ -32,6 +33,21 @@ class Filterd(Filter):
 
     def learn(self, mail: Mail) -> None:
         self.client.post(f"/v1/learn/spam/{mail.label}", mail.raw)
+
+    def deliver(self, raw: bytes, recipient: str) -> Opinion:
+        return self.judge(raw, f"?record=1&recipient={recipient}")
+
+    def report(self, mail: Mail, person: str) -> None:
+        if person not in self._tokens:
+            self._tokens[person] = self.site.json("token", "add", person)["token"]
+            self.settle()
+        with closing(Client(self.site.http_port, self._tokens[person])) as reporter:
+            reporter.post(f"/v1/learn/spam/{mail.label}", mail.raw)
+
+    def learn_from_silence(self) -> None:
+        self.settle()
+        self.site.output("gibbs")
+        self.settle()
 
     def forget(self, mail: Mail) -> None:
         self.client.post("/v1/forget/spam", mail.raw)

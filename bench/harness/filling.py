@@ -74,7 +74,8 @@ class Filler:
     def _model_record(self, message: Message) -> Record:
         verdict = self._engine.classify(message).verdicts["spam"]
         past = PastVerdict.of(verdict.label, verdict.probabilities, verdict.reason, verdict.rules)
-        return self._engine.history.record(message.id, message.excerpt, {"spam": past}, Envelope(), ())
+        score = self._engine.replicas["spam"].classifier.raw_score(verdict)
+        return self._engine.history.record(message.id, message.excerpt, {"spam": past}, Envelope(), (), None, score)
 
     def _record(self, models: Sequence[Record], number: int, when: float, lessons: int) -> Record:
         is_labelled = number % LABELLED_EVERY == 0 and number < lessons

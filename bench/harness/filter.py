@@ -21,6 +21,15 @@ class Filter(ABC):
     @abstractmethod
     def learn(self, mail: Mail) -> None: ...
 
+    def deliver(self, raw: bytes, recipient: str) -> Opinion:
+        return self.judge(raw)
+
+    def report(self, mail: Mail, person: str) -> None:
+        self.learn(mail)
+
+    def learn_from_silence(self) -> None:  # noqa: B027 (only filterd does)
+        pass
+
     def learn_each(self, lessons: Iterable[Mail]) -> None:
         for mail in lessons:
             self.learn(mail)

@@ -59,7 +59,6 @@ def costs_at(inputs: Inputs, size: int) -> dict[str, Cost]:
             "refit": [],
             "classify": untaught,
             "evaluate": [index],
-            "gibbs": untaught,
             "backup": [folder / "backup"],
         }
         filterd.settle()
@@ -120,7 +119,6 @@ def costs_on(inputs: Inputs, ham: Sequence[Mail]) -> Iterator[tuple[str, list[Co
 
         yield "classify", filters.classify(folder / HAM)
         yield "evaluate", alone("evaluate", index)
-        yield "gibbs", alone("gibbs", folder / HAM)
         yield "learn", filters.learn(index)
         yield "refit", alone("refit")
         yield "backup", alone("backup", folder / "backup")

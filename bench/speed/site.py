@@ -62,7 +62,7 @@ def run_site(inputs: Inputs) -> Iterator[OpenSite]:
         del settings["http"]
         for door in "smtp", "lmtp":
             settings[door]["next_hop"] = f"smtp://127.0.0.1:{sink.port}"
-        with run_filterd(**settings) as filterd:
+        with run_filterd(**settings, gibbs={"settle_time": 0}) as filterd:
             filterd.learn_in_bulk(inputs.lessons)
             ports["HTTP"] = filterd.site.http_port
             yield OpenSite(filterd, {name: Door(FILTERD, filterd, name, port) for name, port in ports.items()}, sink)

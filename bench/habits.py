@@ -1,0 +1,119 @@
+"""An office corrects only some of its misfiled mail, and sometimes wrongly. How well does each filter keep up?"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from statistics import geometric_mean, mean
+
+import numpy as np
+
+from bench.harness.corpora import HAM, SPAM, Corpora, Mail
+from bench.harness.filter import Filter
+from bench.harness.options import BOGOFILTER, FILTERD, RSPAMD, Options, parse_options
+from bench.harness.tables import Row, print_table, target
+from bench.robustness import Outcome, Stream, average, outcome_of, read
+from filterd.config.schema import SpamConfig
+from filterd.engine.scoring.verdict import Verdict
+from filterd.model.information import Floats
+from filterd.toolbox.evaluation import score_in_office
+from filterd.toolbox.models import ScratchModel
+from filterd.toolbox.office import OFFICES
+
+# The constants were chosen on the first three.
+STREAMS = ("spamassassin", "enron1", "trec07p", "enron3", "trec06p")
+SEEDS = range(3)
+PASSES_OFF = "silent, passes off"
+TARGETS = {
+    "usual": Outcome(0.035, 0.001, 0.9),
+    "one-person": Outcome(0.035, 0.001, 0.9),
+    "keen": Outcome(0.025, 0.001, 0.94),
+    "lazy": Outcome(0.06, 0.0015, 0.85),
+    "careless": Outcome(0.06, 0.0015, 0.88),
+}
+SILENT_FLAGGED, SILENT_CAUGHT = 0.002, 0.78
+
+
+class WithoutPasses(ScratchModel):
+    def learn_from_silence(self, unsettled: int = 0) -> None:
+        pass
+
+
+class RunningFilter:
+    """A filter in another process, behind the interface that the office drives. Its messages are `Mail`."""
+
+    def __init__(self, filter: Filter) -> None:
+        self._filter = filter
+
+    def judge(self, mail: Mail, recipient: str) -> tuple[Verdict, Floats]:
+        score, flagged = self._filter.deliver(mail.raw, recipient)
+        label = SPAM if flagged else HAM
+        return Verdict(label, label, {HAM: 0.5, SPAM: 0.5}), np.array([0, score])
+
+    def learn(self, label: str, mail: Mail, reporter: str) -> None:
+        self._filter.report(mail._replace(label=label), reporter)
+
+    def learn_all(self, lessons: Iterable[tuple[str, Mail]]) -> None:
+        self._filter.learn_in_bulk(mail for _, mail in lessons)
+
+    def learn_from_silence(self, unsettled: int) -> None:
+        self._filter.learn_from_silence()
+
+
+@cache
+def stream_of(folder: Path, limit: int | None, name: str) -> Stream:
+    return read(Corpora(folder, limit).read(name))
+
+
+def in_process(corpora: Corpora, habit: str, name: str) -> Outcome:
+    model, office = (WithoutPasses, OFFICES["silent"]) if habit == PASSES_OFF else (ScratchModel, OFFICES[habit])
+    stream, seeds = stream_of(corpora.folder, corpora.limit, name), SEEDS if office.reported else SEEDS[:1]
+    return average([outcome_of(score_in_office(model(SpamConfig()), stream, office, seed).trials) for seed in seeds])
+
+
+def overall(outcomes: Sequence[Outcome]) -> Outcome:
+    rocas, flagged, caught = zip(*outcomes, strict=True)
+    return Outcome(geometric_mean(rocas), mean(flagged), mean(caught))
+
+
+def cells(names: Sequence[str], outcomes: Sequence[Outcome]) -> Row:
+    figures = zip([*names, "Mean"], [*outcomes, overall(outcomes)], strict=True)
+    return {name: f"{roca:.3f} / {100 * flagged:.2f} / {100 * caught:.1f}" for name, (roca, flagged, caught) in figures}
+
+
+def verdict(found: Outcome, wanted: Outcome) -> Row:
+    met = found.roca <= wanted.roca and found.flagged <= wanted.flagged and found.caught >= wanted.caught
+    return target(f"{wanted.roca:.3f} / {100 * wanted.flagged:.2f} / {100 * wanted.caught:.0f}", met)
+
+
+def habit_rows(options: Options) -> Iterator[Row]:
+    with ProcessPoolExecutor() as processes:
+        found = {
+            habit: list(processes.map(partial(in_process, options.corpora, habit), options.streams))
+            for habit in (*OFFICES, PASSES_OFF)
+        }
+    targets = TARGETS | {"silent": Outcome(overall(found[PASSES_OFF]).roca, SILENT_FLAGGED, SILENT_CAUGHT)}
+    for habit, outcomes in found.items():
+        met = verdict(overall(outcomes), targets[habit]) if habit in targets else {}
+        yield {"Habit": habit, **cells(options.streams, outcomes), **met}
+
+
+def peer_rows(options: Options) -> Iterator[Row]:
+    for name, start in options.filters.items():
+        outcomes = []
+        for stream in options.streams:
+            mails = [(mail.label, mail) for mail in options.corpora.read(stream)]
+            with start(gibbs={"settle_time": 0}) if name == FILTERD else start() as filter:
+                outcomes.append(outcome_of(score_in_office(RunningFilter(filter), mails, OFFICES["usual"], 0).trials))
+        met = verdict(overall(outcomes), TARGETS["usual"]) if name == FILTERD else {}
+        yield {"Usual habits": name, **cells(options.streams, outcomes), **met}
+
+
+def main() -> None:
+    options = parse_options(__doc__, STREAMS, [RSPAMD, BOGOFILTER])
+    for table in habit_rows, peer_rows:
+        print_table(list(table(options)))
+
+
+if __name__ == "__main__":
+    main()
