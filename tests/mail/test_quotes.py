@@ -119,7 +119,7 @@ def test_a_reply_is_routed_by_its_new_text(preset, lessons_quote):
         for label, texts in enumerate(topics)
         for text in texts
     ]
-    model, _ = fit(lessons, 2, [0.85] * len(fields), 16, smoothing)
+    model = fit(lessons, 2, [0.85] * len(fields), 16, smoothing).model
     assert model.scores(sample(plain(OLD), fields)).argmax() == 1
     assert [name for name, raw in REPLIES.items() if model.scores(sample(raw, fields)).argmax()] == []
 

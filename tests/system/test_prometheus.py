@@ -132,7 +132,7 @@ async def pass_and_audit_mail(url):
 
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
-    """Prometheus and one of two daemons, on a store that has had mail, an audit and a Gibbs pass."""
+    """Prometheus and one of two daemons, on a store that has had mail, an audit, false reports and a Gibbs pass."""
     folder = tmp_path_factory.mktemp("watched")
     with RedisServer(folder) as redis:
         one, other = (
@@ -192,11 +192,11 @@ def test_the_dashboard_counts_a_shared_store_once(watched):
 
 
 @pytest.mark.needs("prometheus")
-def test_every_rule_runs_and_no_alert_is_due_on_a_sound_site(watched):
+def test_every_rule_runs_and_only_the_careless_reporter_is_cause_for_an_alert(watched):
     prometheus, _ = watched
     eventually(lambda: all(rule["health"] == "ok" for rule in prometheus.rules()))
     answers = {rule["name"]: prometheus.query(rule["query"]) for rule in prometheus.rules()}
-    assert {name for name, found in answers.items() if not found} == ALERTS
+    assert {name for name, found in answers.items() if not found} == ALERTS - {"FilterdReporterDoubted"}
 
 
 @pytest.mark.needs("prometheus")

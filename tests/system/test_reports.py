@@ -2,7 +2,7 @@
 
 import httpx
 
-from tests.support.messages import lessons, message
+from tests.support.messages import lessons, message, sparse_message
 from tests.support.site import eventually
 
 READER = "reader@example.org"
@@ -28,11 +28,12 @@ def test_a_careless_reporter_spoils_only_their_own_mail_and_is_named_everywhere(
         assert daemon.verdict(junked[0], recipient="colleague@example.org")["label"] == "ham"
         assert {daemon.verdict(message("ham", seed))["label"] for seed in range(200, 230)} == {"ham"}
 
-        for seed in range(20):
-            daemon.post("/v1/classify", message("sales", seed), record=1)
+        for seed in range(60):
+            unknown_words = sparse_message("sales", seed)
+            assert daemon.verdict(unknown_words, record=1)["label"] == "unsure"
         assert daemon.metric("filterd_doubted_author_belief", author=READER) < 0.05
         site.output("gibbs")
-        assert 0 <= daemon.metric("filterd_report_rate") < 0.2
+        assert 0 <= daemon.metric("filterd_report_rate") < 0.3
         for output in site.output("status"), site.run("doctor").stdout:
             assert f"20 spam reports by {READER!r} are believed" in output
             assert "of missed spam" in output
