@@ -18,18 +18,19 @@ import msgspec
 from bench.harness.corpora import HAM, SPAM, Mail
 from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, target
+from filterd.amounts import DAY
 from filterd.config.schema import Config
 from filterd.engine.engine import NO_ENVELOPE, Engine
 from filterd.engine.learning.replay import replay as refitted
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import recipe_for, sample_of
-from filterd.mail.excerpt import Excerpt, Message
+from filterd.mail.message import Excerpt, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store.audits import Audits
 from filterd.store.connection import Store
-from filterd.store.history import DAY, PastVerdict, Record
+from filterd.store.history import PastVerdict, Record
 from filterd.store.ledger import Lesson
 from tests.support.redis_server import RedisServer
 

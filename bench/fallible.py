@@ -16,7 +16,7 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, share, target
 from bench.robustness import Stream, read
 from filterd.config.schema import SpamConfig
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.toolbox.evaluation import score_in_office
 from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.office import OFFICES

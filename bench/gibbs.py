@@ -21,10 +21,9 @@ from bench.harness import usage
 from bench.harness.corpora import Corpora
 from bench.harness.tables import Row, print_table, target
 from filterd.config.schema import LabelsConfig
-from filterd.engine.learning.absorb import gibbs_pass
+from filterd.engine.learning.gibbs_pass import gibbs_pass
 from filterd.engine.scoring.classifier import recipe_for, sample_of
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Envelope, Excerpt
 from filterd.mail.reader import read_message
 from filterd.model.absorption import POOL_FIELDS, Absorption, absorb
 from filterd.model.bayes import NaiveBayes, Sample

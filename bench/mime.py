@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filterd.mail import mime
 from filterd.mail.decoding import decode_transfer
-from filterd.mail.head import message_start
+from filterd.mail.header_block import message_start
 from filterd.mail.headers import without_filter_tags
 from filterd.mail.reader import read_message
 

@@ -15,7 +15,7 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, share, target
 from bench.near_copy import ENCODERS
 from filterd.config.schema import SpamConfig
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.mail.reader import read_message
 from filterd.toolbox.evaluation import Trial, score_then_learn, summarise
 from filterd.toolbox.feedback import Habits, People

@@ -29,9 +29,9 @@ from bench.harness.store import EXCERPT_KEYS, HISTORY_KEYS, SPAM_KEYS, counted_b
 from bench.harness.tables import Row, print_table, target
 from bench.harness.teacher import OTHER
 from bench.harness.traffic import Sender, Traffic, recipient_of
+from filterd.amounts import DAY
 from filterd.mail.reader import read_message
 from filterd.store.embedded import EmbeddedRedis
-from filterd.store.history import DAY
 from filterd.store.packing import pack_excerpt
 from tests.support.engines import open_engine
 from tests.support.site import Daemon, Site, eventually

@@ -1,5 +1,7 @@
 """Amounts, as a person reads them in a command's output, an error or a page."""
 
+HOUR, DAY = 3600, 86400
+
 
 def number(amount: float) -> str:
     return f"{amount:,.0f}"

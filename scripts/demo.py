@@ -20,6 +20,7 @@ from email.message import Message
 from pathlib import Path
 
 from filterd.addresses import MaildirHop
+from filterd.auth.tokens import admin_token
 from filterd.cli.output import print_table
 from filterd.config.loading import PREFIX, load_config
 from filterd.config.schema import Config
@@ -27,9 +28,8 @@ from filterd.config.values import HAM, SPAM
 from filterd.daemon.listeners import bind_all
 from filterd.engine.engine import Engine
 from filterd.engine.quality.review import Review
-from filterd.engine.stewardship.tokens import admin_token
 from filterd.errors import FilterdError
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.store.location import Location, locate_store
 
 CONFIG = Path("config/demo.toml")

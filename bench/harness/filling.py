@@ -9,14 +9,14 @@ import msgspec
 from bench.harness.corpora import Mail, split
 from bench.harness.store import COUNTED_BYTES
 from bench.harness.traffic import recipient_of, sender_of
+from filterd.amounts import DAY
 from filterd.engine.engine import Engine
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store import keys
 from filterd.store.audits import Audits
-from filterd.store.history import DAY, PastVerdict, Record
+from filterd.store.history import PastVerdict, Record
 from filterd.store.ledger import Lesson
 
 BATCH = 200

@@ -73,7 +73,7 @@ def clusters(
     from filterd.cli import inputs
     from filterd.cli.session import with_engine
     from filterd.config.loading import load_config
-    from filterd.engine.names import check_author
+    from filterd.names import check_author
     from filterd.toolbox.clustering import cluster
     from filterd.toolbox.labelling import cluster_pool, label_cluster, label_shown_cluster
 
@@ -108,7 +108,7 @@ def clusters(
 
 
 async def _stored_lessons(engine: "Engine", classifier: str) -> tuple["ClassifierConfig", "Lessons"]:
-    from filterd.mail.excerpt import Message
+    from filterd.mail.message import Message
     from filterd.store.packing import unpack_excerpt
 
     name = engine.name(classifier)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from filterd.cli.output import progress
-from filterd.engine.names import known_name
 from filterd.errors import FilterdError, InvalidInputError
-from filterd.mail.excerpt import Message
+from filterd.importers.sources import Source, read_path
+from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
-from filterd.mail.sources import Source, read_path
+from filterd.names import known_name
 
 Rows = Sequence[tuple[str, Path]]
 

@@ -25,7 +25,7 @@ def read_indexes(
 ) -> tuple[str, "ClassifierConfig", list["Lessons"]]:
     """The first index decides the labels. All are checked before a message is read."""
     from filterd.cli import inputs
-    from filterd.mail.sources import read_index
+    from filterd.importers.sources import read_index
     from filterd.toolbox.lessons import classifier_for
 
     tables = [read_index(index) for index in indexes]

@@ -57,8 +57,8 @@ def merge(
     json: Json = False,
 ) -> None:
     """Move the lessons of some labels into the last one named."""
+    from filterd.admin.lessons import relabel
     from filterd.cli.session import where, with_engine
-    from filterd.engine.stewardship.oversight import relabel
 
     *old, new = names
     if not old:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from filterd.cli import inputs
 from filterd.cli.output import progress
 from filterd.errors import InvalidInputError
-from filterd.mail.columns import Wanted
-from filterd.mail.excerpt import Message
-from filterd.mail.label_folders import read_label_folders
-from filterd.mail.label_names import MOST_LISTED, LabelNames, listed
-from filterd.mail.sources import read_index, read_path
-from filterd.mail.spreadsheet import read_tickets
+from filterd.importers.columns import Wanted
+from filterd.importers.label_folders import read_label_folders
+from filterd.importers.label_names import MOST_LISTED, LabelNames, listed
+from filterd.importers.sources import read_index, read_path
+from filterd.importers.spreadsheet import read_tickets
+from filterd.mail.message import Message
 
 
 class Reading(NamedTuple):

@@ -149,7 +149,7 @@ def tune(
 
 def _office(typed: str, config: "ClassifierConfig", messages: int) -> "Office":
     from filterd.config.schema import SpamConfig
-    from filterd.engine.names import known_name
+    from filterd.names import known_name
     from filterd.toolbox.office import FOLDERS, OFFICES
 
     office = OFFICES[known_name(typed, OFFICES, "habit")]
@@ -174,7 +174,7 @@ def _prior(typed: str, labels: Sequence[str]) -> "Prior":
     >>> _prior("Ham=9, spam=1", ["ham", "spam"])
     {'ham': 9.0, 'spam': 1.0}
     """
-    from filterd.engine.names import known_name
+    from filterd.names import known_name
 
     if typed.lower() in ("data", "add-one"):
         return "data" if typed.lower() == "data" else "add-one"

@@ -20,7 +20,7 @@ def serve(context: typer.Context) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
     from filterd.config.loading import load_config
     from filterd.daemon.supervisor import serve
-    from filterd.journal import start_logging
+    from filterd.logs import start_logging
 
     start_logging()
     serve(lambda: load_config(context.obj))

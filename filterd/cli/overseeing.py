@@ -10,9 +10,9 @@ from filterd.cli.options import Author, DryRun, Json, login
 from filterd.cli.output import busy, moment, print_json, print_table
 
 if TYPE_CHECKING:
+    from filterd.admin.lessons import LessonFilter
+    from filterd.admin.search import Found
     from filterd.engine.engine import Engine
-    from filterd.engine.stewardship.oversight import LessonFilter
-    from filterd.engine.stewardship.search import Found
 
 commands = typer.Typer()
 
@@ -37,8 +37,8 @@ def lessons(
     json: Json = False,
 ) -> None:
     """List the lessons that stand, and who gave them."""
+    from filterd.admin.lessons import list_lessons
     from filterd.cli.session import with_engine
-    from filterd.engine.stewardship.oversight import list_lessons
 
     wanted = _lesson_filter(author, label, since, until)
     found = with_engine(context, lambda engine: list_lessons(engine, classifier, wanted, limit))
@@ -64,8 +64,8 @@ def rollback(
     """Undo lessons by author or time, and bring back those that they replaced."""
     from msgspec.structs import asdict
 
+    from filterd.admin.lessons import roll_back
     from filterd.cli.session import where, with_engine
-    from filterd.engine.stewardship.oversight import roll_back
 
     taken = _lesson_filter(author, None, since, until)
 
@@ -84,7 +84,7 @@ def rollback(
 
 
 def _lesson_filter(author: str | None, label: str | None, since: str | None, until: str | None) -> "LessonFilter":
-    from filterd.engine.stewardship.oversight import LessonFilter
+    from filterd.admin.lessons import LessonFilter
 
     return LessonFilter.typed(author=author, label=label, since=since, until=until)
 
@@ -101,8 +101,8 @@ def history(
     json: Json = False,
 ) -> None:
     """Find mail that passed, and show the verdict that it got then."""
+    from filterd.admin.search import search
     from filterd.cli.session import with_engine
-    from filterd.engine.stewardship.search import search
 
     terms = {"queue_id": queue_id, "sender": sender, "recipient": recipient}
     found = with_engine(context, lambda engine: search(engine, limit, anything, id, **terms))
@@ -155,8 +155,8 @@ def erase(
     """Erase all that is stored about an address: mail from it, to it or naming it, and what it taught."""
     from msgspec.structs import asdict
 
+    from filterd.admin import erasure
     from filterd.cli.session import where, with_engine
-    from filterd.engine.stewardship import erasure
 
     async def run(engine: "Engine") -> None:
         with busy("erasing"):

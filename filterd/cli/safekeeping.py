@@ -10,8 +10,8 @@ from filterd.cli.options import Json
 from filterd.cli.output import busy, moment, print_json
 
 if TYPE_CHECKING:
+    from filterd.admin.backup import Contents
     from filterd.engine.engine import Engine
-    from filterd.engine.stewardship.backup import Contents
 
 commands = typer.Typer()
 
@@ -21,8 +21,8 @@ File = Annotated[Path, typer.Argument(metavar="FILE", show_default=False, readab
 @commands.command()
 def backup(context: typer.Context, file: File, json: Json = False) -> None:
     """Save the lessons, the model and the named tokens to a file."""
+    from filterd.admin.backup import back_up
     from filterd.cli.session import with_engine
-    from filterd.engine.stewardship.backup import back_up
 
     async def run(engine: "Engine") -> None:
         with busy("saving"):
@@ -43,8 +43,8 @@ def restore(
     json: Json = False,
 ) -> None:
     """Bring back what a backup holds."""
+    from filterd.admin import backup
     from filterd.cli.session import where, with_engine
-    from filterd.engine.stewardship import backup
 
     async def run(engine: "Engine") -> None:
         with busy("restoring"):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from filterd.engine.engine import Engine
     from filterd.engine.scoring.explain import Explanation
     from filterd.engine.scoring.verdict import Verdict
-    from filterd.mail.excerpt import Message
+    from filterd.mail.message import Message
 
 commands = typer.Typer()
 
@@ -36,7 +36,7 @@ def classify(
 
     async def run(engine: "Engine") -> None:
         from filterd.cli import inputs
-        from filterd.engine.engine import Judgement
+        from filterd.engine.engine import Classification
 
         names = engine.names(classifier)
         sources = inputs.sources(paths, engine.config.max_message_size)
@@ -45,7 +45,7 @@ def classify(
             judgement = await engine.judge(source.raw)
             verdicts = {name: judgement.verdicts[name] for name in names}
             if json:
-                print_json(Judgement(judgement.id, verdicts))
+                print_json(Classification(judgement.id, verdicts))
             else:
                 print(*(f"{name}={_described(verdict)}" for name, verdict in verdicts.items()), source.name, sep="  ")
 

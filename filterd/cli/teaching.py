@@ -48,8 +48,8 @@ def learn(
     """Teach messages a label."""
     from filterd.cli.material import Material
     from filterd.cli.session import with_engine
-    from filterd.engine.names import check_author
-    from filterd.mail.columns import Wanted
+    from filterd.importers.columns import Wanted
+    from filterd.names import check_author
 
     material = Material(
         label=label,
@@ -117,7 +117,7 @@ def forget(
     from filterd.cli.session import where, with_engine
     from filterd.engine.learning import bulk
     from filterd.engine.learning.teaching import EDITS_A_CALL
-    from filterd.engine.names import check_id
+    from filterd.names import check_id
     from filterd.sequences import batches
 
     if not paths and not ids:
@@ -145,8 +145,8 @@ def forget(
 @commands.command()
 def refit(context: typer.Context, classifier: ClassifierName = "spam", json: Json = False) -> None:
     """Rebuild the counts and weights from all lessons, now."""
+    from filterd.background import give_way_to_mail
     from filterd.cli.session import with_engine
-    from filterd.engine.background import give_way_to_mail
 
     async def run(engine: "Engine") -> None:
         name = engine.name(classifier)
@@ -175,12 +175,12 @@ def gibbs(
     """Add unlabeled mail to the pool, and learn from the pool now."""
     from msgspec.structs import asdict
 
+    from filterd.background import give_way_to_mail
     from filterd.cli import inputs
     from filterd.cli.session import with_engine
     from filterd.config.values import SPAM
-    from filterd.engine.background import give_way_to_mail
     from filterd.engine.learning import bulk
-    from filterd.engine.learning.absorb import gibbs_pass
+    from filterd.engine.learning.gibbs_pass import gibbs_pass
 
     async def run(engine: "Engine") -> None:
         name = engine.name(classifier)

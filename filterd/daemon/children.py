@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import uvloop
 
 from filterd.addresses import Address
+from filterd.background import give_way_to_mail
 from filterd.config.schema import Config
 from filterd.daemon.doors import make_door
-from filterd.engine.background import give_way_to_mail
 from filterd.engine.counters import TRAINER_ROW, Counters
 from filterd.engine.engine import Engine
 from filterd.engine.quality.overview import publish_overview_forever
@@ -105,8 +105,8 @@ async def _work(inherited: Inheritance, stop: asyncio.Event) -> None:
 
 
 async def _train(inherited: Inheritance, stop: asyncio.Event) -> None:
-    from filterd.engine.learning.trainer import train_forever  # After the fork, so that workers do not carry SciPy.
-    from filterd.toolbox.jobs import run_jobs_forever
+    from filterd.trainer.jobs import run_jobs_forever
+    from filterd.trainer.loop import train_forever  # After the fork, so that workers do not carry SciPy.
 
     engine = Engine(inherited.config, inherited.store.connect(), inherited.counters)
     async with asyncio.TaskGroup() as group:
@@ -114,7 +114,7 @@ async def _train(inherited: Inheritance, stop: asyncio.Event) -> None:
             group.create_task(chore(engine)) for chore in (train_forever, run_jobs_forever, publish_overview_forever)
         ]
         if engine.config.spool.path:
-            from filterd.engine.learning.spool import learn_from_spool_forever
+            from filterd.feedback.spool import learn_from_spool_forever
 
             chores.append(group.create_task(learn_from_spool_forever(engine)))
         await stop.wait()

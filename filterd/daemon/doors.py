@@ -5,11 +5,11 @@ from functools import partial
 from filterd.config.doors import RelayConfig
 from filterd.daemon.readiness import Readiness
 from filterd.engine.engine import Engine
-from filterd.engine.treatment import pass_through
 from filterd.protocols.door import Door
 from filterd.protocols.http import asgi
 from filterd.protocols.http.api import Api
 from filterd.protocols.http.door import HttpDoor
+from filterd.protocols.pipeline import pass_through
 from filterd.protocols.smtp.door import MailDoor
 from filterd.web.app import Dashboard
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filterd.addresses import MaildirHop, ServerHop
 from filterd.engine.engine import Engine
-from filterd.protocols.hop.connection import HopConnection
-from filterd.protocols.hop.delivery import DeliveryError
+from filterd.protocols.relay.connection import HopConnection
+from filterd.protocols.relay.delivery import DeliveryError
 from filterd.protocols.tls import HopTls
 
 PROBE_TIMEOUT = 2

@@ -13,15 +13,15 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 
 from filterd.addresses import Address
+from filterd.auth.tokens import admin_token
 from filterd.config.schema import Config
 from filterd.daemon import systemd
 from filterd.daemon.children import Inheritance
-from filterd.daemon.crew import RESTART_GAP, Crew
 from filterd.daemon.doors import make_door
 from filterd.daemon.listeners import bind_all
+from filterd.daemon.workers import RESTART_GAP, Workers
 from filterd.engine.counters import Counters
 from filterd.engine.engine import Engine
-from filterd.engine.stewardship.tokens import admin_token
 from filterd.errors import FilterdError, InvalidInputError, StoreError, StoreFormatError, describe
 from filterd.store.location import Location, locate_store
 
@@ -68,19 +68,19 @@ def _announce(config: Config, store: Location) -> None:
 
 
 class _Supervisor:
-    _crew: Crew
+    _crew: Workers
 
     def __init__(self, load_config: Callable[[], Config]) -> None:
         self._load_config = load_config
         self._signals: set[int] = set()
-        self._leaving: list[Crew] = []
+        self._leaving: list[Workers] = []
         self._redis_checked = time.monotonic()
         self._is_announced = False
 
     def run(self, inherited: Inheritance) -> None:
         for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
             signal.signal(number, lambda received, _: self._signals.add(received))
-        self._crew = Crew(inherited)
+        self._crew = Workers(inherited)
         try:
             while not self._signals - {signal.SIGHUP}:
                 if signal.SIGHUP in self._signals:
@@ -124,7 +124,7 @@ class _Supervisor:
         _announce(config, old.store)
         counters = Counters(config, config.workers)
         counters.carry_over(old.counters)
-        self._crew, self._is_announced = Crew(Inheritance(config, old.store, listeners, counters, token)), False
+        self._crew, self._is_announced = Workers(Inheritance(config, old.store, listeners, counters, token)), False
 
     def _replace_dead_redis(self) -> None:
         embedded = self._crew.inherited.store.embedded

@@ -5,11 +5,11 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from filterd.auth.tokens import TOKEN_FILE
 from filterd.config.doors import TlsDoorConfig
 from filterd.config.schema import Config
 from filterd.doctor.account import Account
 from filterd.doctor.findings import Finding, failure, ok, warning
-from filterd.engine.stewardship.tokens import TOKEN_FILE
 from filterd.errors import InvalidInputError
 from filterd.protocols.tls import server_context
 

@@ -11,8 +11,8 @@ from filterd.doctor.account import Account
 from filterd.doctor.findings import Finding, failure, ok, warning
 from filterd.doctor.hosts import leads_to
 from filterd.errors import InvalidInputError
-from filterd.protocols.hop.connection import HopConnection
-from filterd.protocols.hop.delivery import DeliveryError
+from filterd.protocols.relay.connection import HopConnection
+from filterd.protocols.relay.delivery import DeliveryError
 from filterd.protocols.tls import HopTls
 
 TIMEOUT = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filterd.doctor.account import Account
 from filterd.doctor.findings import Finding, failure, ok, warning
-from filterd.engine.learning.spool import is_draft
+from filterd.feedback.spool import is_draft
 
 OVERDUE = 300
 MODE = 0o3733

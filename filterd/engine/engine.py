@@ -6,27 +6,27 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from filterd.auth.tokens import TokenRegistry
 from filterd.config.schema import Config
 from filterd.engine.counters import Counters
 from filterd.engine.learning.eviction import trim
 from filterd.engine.learning.pool import Pool
 from filterd.engine.learning.refit import refit
 from filterd.engine.learning.teaching import Teacher
-from filterd.engine.names import check_id, known_name
 from filterd.engine.scoring.explain import Explanation, explain
 from filterd.engine.scoring.recorder import Recorder, wait_for_other_workers
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.scorer import NO_ENVELOPE, Scorer, work_on
-from filterd.engine.scoring.verdict import Judgement
-from filterd.engine.stewardship.tokens import Tokens
+from filterd.engine.scoring.verdict import Classification
 from filterd.errors import NotFoundError, StoreError, describe
-from filterd.mail.excerpt import Excerpt, Message
+from filterd.mail.message import Excerpt, Message
+from filterd.names import check_id, known_name
 from filterd.store.connection import Store
 from filterd.store.counts import Generation
 from filterd.store.history import History
 from filterd.store.packing import unpack_excerpt
 
-__all__ = ["NO_ENVELOPE", "Engine", "Judgement", "work_on"]
+__all__ = ["NO_ENVELOPE", "Classification", "Engine", "work_on"]
 
 SYNC_INTERVAL = 0.25
 
@@ -43,7 +43,7 @@ class Engine:
         self.recorder = Recorder(self.history, self.counters)
         self.replicas = {name: Replica(store, name, each) for name, each in config.classifiers.by_name().items()}
         self._teachers = {name: Teacher(store, replica, config) for name, replica in self.replicas.items()}
-        self.tokens = Tokens(store, admin_token)
+        self.tokens = TokenRegistry(store, admin_token)
         self._scorer = Scorer(config, self.replicas, self.counters, self.recorder)
         self.rulebooks = self._scorer.rulebooks
         self.classify = self._scorer.classify

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from filterd.features.alphabet import normalize, normalize_ends
 from filterd.features.presets import FIELDS
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 HASH_BITS = 28
 

@@ -8,7 +8,7 @@ from filterd.features.layout import HASH_BITS, MAX_HEADERS, tag
 from filterd.features.presets import FIELDS
 from filterd.features.spans import SHOUTED, find_spans
 from filterd.features.tokenizer import hash_spans
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 
 def name_slots(excerpt: Excerpt, fields: tuple[str, ...], bits: int) -> list[str]:

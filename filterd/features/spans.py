@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from filterd.features.alphabet import CAPITAL, EDGE, GAP, KINDS, code_points
 from filterd.features.layout import MAX_CHARACTERS, lay_out, tag
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 Positions = NDArray[np.intp]
 Tags = NDArray[np.uint32]

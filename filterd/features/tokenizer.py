@@ -14,7 +14,7 @@ from filterd.features.alphabet import VALUES
 from filterd.features.layout import HASH_BITS, MAX_CHARACTERS, reads_as_reply
 from filterd.features.presets import FIELDS
 from filterd.features.spans import Spans, find_spans
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 # Raise it whenever a token or its slot changes: counts made under another version need a refit.
 FEATURE_VERSION = 3

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from filterd.config.header_names import LEFT_OUT
 from filterd.mail.decoding import decode_header
-from filterd.mail.head import MAX_HEAD_BYTES, Head
+from filterd.mail.header_block import MAX_HEAD_BYTES, HeaderBlock
 
 MAX_HEADERS = 500
 MAX_VALUE_BYTES = 2000
@@ -25,7 +25,7 @@ _VERDICT = r"(?:(?:possible|probable|probably|suspected|likely) )?(?:spam|junk)(
 _FILTER_TAGS = re.compile(rf"(?:\s*(?:\*+ ?{_VERDICT} ?\*+|[\[{{(] ?{_VERDICT} ?[\]}})]:?))+", re.IGNORECASE)
 
 
-def read_headers(head: Head) -> tuple[tuple[str, str], ...]:
+def read_headers(head: HeaderBlock) -> tuple[tuple[str, str], ...]:
     headers, room = [], MAX_TOTAL_CHARACTERS
     lines = head.lines(MAX_HEADERS)
     for line in lines:

@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from filterd.mail import scan
 from filterd.mail.decoding import decode_header
-from filterd.mail.head import Head
+from filterd.mail.header_block import HeaderBlock
 from filterd.mail.headers import without_filter_tags
 
 _DIGEST_BYTES = 16
@@ -22,7 +22,7 @@ _LINE_END = re.compile(rb"[\r\n](?<!\r\n)")
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 
 
-def message_id(raw: bytes, head: Head) -> str:
+def message_id(raw: bytes, head: HeaderBlock) -> str:
     sender, subject = _comparable(head.get("from")), without_filter_tags(_comparable(head.get("subject")))
     subject = subject or ("" if sender else _comparable(head.prose()))
     digest = blake3(f"{sender}\n{subject}".encode())

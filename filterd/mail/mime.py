@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import msgspec
 
 from filterd.mail import scan
-from filterd.mail.head import Head
+from filterd.mail.header_block import HeaderBlock
 
 MAX_DEPTH = 32
 MAX_PARTS = 500
@@ -33,7 +33,7 @@ _DELIMITER_END = re.compile(rb"(--)|[ \t]{0,998}+(?:\r\n?|\n|\Z)")
 class Part(msgspec.Struct):
     """`raw[start:end]` is the body, still in its transfer encoding."""
 
-    head: Head
+    head: HeaderBlock
     media_type: str
     parameters: Mapping[str, str]
     encoding: str
@@ -72,7 +72,7 @@ class _Walker:
 
     def part(self, start: int, end: int, default_type: str, depth: int) -> Part:
         self._parts_left -= 1
-        head = Head(self._raw, start, end)
+        head = HeaderBlock(self._raw, start, end)
         media_type, parameters = _content_type(head.get("content-type")[:MAX_FIELD_BYTES])
         encoding = _first_word(head.get("content-transfer-encoding"))
         disposition = _first_word(head.get("content-disposition"))

@@ -9,10 +9,10 @@ from codecs import BOM_UTF8
 from filterd.errors import InvalidInputError
 from filterd.mail import mime
 from filterd.mail.body import read_body
-from filterd.mail.excerpt import Excerpt, Message
-from filterd.mail.head import Head, message_start
+from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.headers import read_headers
 from filterd.mail.identity import message_id
+from filterd.mail.message import Excerpt, Message
 from filterd.mail.stamp import stamp
 from filterd.mail.wrappers import unwrap
 
@@ -37,7 +37,7 @@ def read_lesson(raw: bytes) -> Message:
     if original is raw:
         return lesson
     # If it was the wrapper that passed through filterd, the lesson is on that, and not on whatever a sender enclosed.
-    head = Head(raw, message_start(raw), len(raw))
+    head = HeaderBlock(raw, message_start(raw), len(raw))
     wrapper_id = _id(raw, head)
     return Message(wrapper_id, lesson.excerpt) if head.get("x-filterd-id").strip() == wrapper_id else lesson
 
@@ -46,9 +46,9 @@ def _read(raw: bytes, root: mime.Part, replies: bool) -> Message:
     return Message(_id(raw, root.head), Excerpt(read_headers(root.head), *read_body(raw, root, replies)))
 
 
-def _id(raw: bytes, head: Head) -> str:
+def _id(raw: bytes, head: HeaderBlock) -> str:
     # Below a line that is no field, a forged verdict is part of the body here, but delivery removes it.
     if head.end < len(raw) and any(head.lines(1)) and not raw.endswith((b"\n\n", b"\n\r\n"), 0, head.body):
         raw = stamp(raw, [("X-Filterd-Id", "")])
-        head = Head(raw, message_start(raw), len(raw))
+        head = HeaderBlock(raw, message_start(raw), len(raw))
     return message_id(raw, head)

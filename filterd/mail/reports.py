@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from filterd.mail import mime
 from filterd.mail.decoding import decode_header, decode_transfer
-from filterd.mail.excerpt import Message
-from filterd.mail.head import Head, message_start
+from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.headers import without_filter_tags
+from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson, read_message
 
 _HEADER_TYPES = ("text/rfc822-headers", "message/rfc822-headers", "message/global-headers")
@@ -75,11 +75,11 @@ def _content(raw: bytes, part: mime.Part) -> bytes:
 
 
 def _feedback_type(fields: bytes) -> str:
-    return Head(fields, 0, len(fields)).get("feedback-type").partition("(")[0].strip().lower()
+    return HeaderBlock(fields, 0, len(fields)).get("feedback-type").partition("(")[0].strip().lower()
 
 
 def _enclosure(raw: bytes, part: mime.Part) -> Enclosure:
-    head = Head(raw, message_start(raw), len(raw))
+    head = HeaderBlock(raw, message_start(raw), len(raw))
     stamped = _ID.fullmatch(head.get("x-filterd-id").strip().lower())
     has_body = part.media_type not in _HEADER_TYPES and raw[head.body :].strip(b" \t\r\n\v\f\xef\xbb\xbf")
     return Enclosure(read_lesson(raw) if has_body else None, stamped[0] if stamped else "")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from filterd.mail import scan
-from filterd.mail.head import has_head, message_start
+from filterd.mail.header_block import has_headers, message_start
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD_END = re.compile(rb"\n(?![ \t])")
@@ -61,7 +61,7 @@ def splice(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = Fal
     end = _first_blank_line(raw, start)
     newline = _newline(raw, start)
     ours = [_CONTROLS.sub(" ", f"{name}: {value}").encode(errors="replace") + newline for name, value in headers]
-    if has_head(raw, start, end):
+    if has_headers(raw, start, end):
         kept = map((_OURS if shadow else _VERDICTS).remove, _runs_of_fields(raw, start, end))
         return Spliced(b"".join([raw[:start], *ours, *kept]), memoryview(raw)[end:])
     # Without a blank line, the text would be read as more of our headers.

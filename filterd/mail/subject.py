@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from filterd.mail.decoding import decode_header
-from filterd.mail.head import Head, message_start
+from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.headers import without_filter_tags
 from filterd.mail.stamp import Spliced, splice
 
@@ -25,7 +25,7 @@ class TaggedSubject(NamedTuple):
 
 def tagged_subject(raw: bytes, tag: str) -> TaggedSubject | None:
     start = message_start(raw)
-    head = Head(raw, start, len(raw))
+    head = HeaderBlock(raw, start, len(raw))
     subject, field = head.get("subject"), _SUBJECT.search(raw, start, head.end)
     if len(subject) > MAX_SUBJECT_BYTES or head.prose() or _bears(subject, tag) or (field[2] if field else subject):
         return None

@@ -5,7 +5,7 @@ Only lessons are unwrapped. A sender can write such a wrapper too, so mail that 
 
 from filterd.mail import mime
 from filterd.mail.decoding import decode_transfer
-from filterd.mail.head import message_start
+from filterd.mail.header_block import message_start
 
 # Mail that passed several servers may have been wrapped by each.
 MAX_WRAPPERS = 4

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
-from filterd.engine.engine import Engine, Judgement
+from filterd.engine.engine import Classification, Engine
 from filterd.engine.scoring.headers import REQUIRED_SCORE, spam_score, verdict_headers
-from filterd.engine.treatment import Treatment
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
+from filterd.protocols.pipeline import Pipeline
 
 _NOT_IN_A_SYMBOL = re.compile(r"\W")
 
@@ -25,7 +25,7 @@ class Assessment(NamedTuple):
     headers: list[tuple[str, str]]
 
     @classmethod
-    def of(cls, judgement: Judgement, config: Config) -> "Assessment":
+    def of(cls, judgement: Classification, config: Config) -> "Assessment":
         verdicts = judgement.verdicts
         # These clients act on the score, so in shadow mode they get none.
         score = 0.0 if config.shadow else spam_score(verdicts[SPAM], config.classifiers.spam)
@@ -43,7 +43,7 @@ class Assessment(NamedTuple):
 
 async def assess(engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "") -> Assessment:
     """The message enters the history, the log and the gauges, like one that we deliver."""
-    treatment = Treatment(engine, door, envelope)
+    treatment = Pipeline(engine, door, envelope)
     treatment.arrival = await engine.score(raw, envelope, caller)
     treatment.finish("answered")
     return Assessment.of(treatment.judgement, engine.config)

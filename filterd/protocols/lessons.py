@@ -7,9 +7,9 @@ import logging
 
 from filterd.engine.engine import Engine, work_on
 from filterd.engine.learning.precedence import Outcome
-from filterd.mail.excerpt import Message
+from filterd.importers.sources import only_message
+from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
-from filterd.mail.sources import only_message
 from filterd.store.ledger import Rank
 
 OUTRANKED = "an admin has ruled on this message, and that label stands"

@@ -6,8 +6,7 @@ from ipaddress import ip_address
 
 from filterd.config.conditions import Condition, Kind
 from filterd.config.spelling import fold, network_bits
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Envelope, Excerpt
 from filterd.rules.phrases import Phrases
 from filterd.rules.senders import claimed_senders, proven_sender, with_domains
 

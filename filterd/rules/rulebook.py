@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from filterd.config.conditions import Condition
 from filterd.config.rules import Conditions, Rules
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Envelope, Excerpt
 from filterd.rules.matcher import Matcher
 
 

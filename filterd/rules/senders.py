@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from filterd.config.spelling import mail_address
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Envelope, Excerpt
 from filterd.rules.comments import QUOTED, without_comments
 from filterd.rules.dmarc import dmarc_passed
 

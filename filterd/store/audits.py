@@ -3,6 +3,8 @@
 The history's scripts draw both, and drop a message from them when it leaves the history.
 """
 
+from collections.abc import Sequence
+
 import msgspec
 
 from filterd.store.connection import Store, script
@@ -46,3 +48,11 @@ class Audits:
     async def most_uncertain(self) -> list[str]:
         """Messages without a lesson, by the entropy of their verdicts."""
         return [id.decode() for id in await self._store.call(("ZREVRANGE", self._keys.uncertain, 0, -1))]
+
+
+async def awaiting_audit(store: Store, classifier: str, ids: Sequence[str]) -> set[str]:
+    if not ids:
+        return set()
+    keys = ClassifierKeys(classifier)
+    drawn, answers = await store.read_together(("HMGET", keys.audit, *ids), ("HMGET", keys.answers, *ids))
+    return {id for id, is_drawn, answer in zip(ids, drawn, answers, strict=True) if is_drawn and not answer}

@@ -18,10 +18,10 @@ import zstandard
 from filterd.errors import InvalidInputError
 from filterd.model.bayes import Increment
 from filterd.store.counts import Generation
+from filterd.store.credentials import StoredToken
 from filterd.store.ledger import Lesson
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import PassReport
-from filterd.store.tokens import StoredToken
 
 FORMAT = 2
 FIRST_LINE = b"filterd backup, format %d\n"

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from filterd.amounts import DAY
 from filterd.errors import NotFoundError
 from filterd.store.connection import Store
-from filterd.store.history import DAY
 
 _LISTED = "filterd:clusters:listed:"  # for each classifier, a hash: a cluster's name to a ShownCluster
 _IDS = "filterd:clusters:ids:"  # for each cluster, its members' ids

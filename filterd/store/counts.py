@@ -90,7 +90,7 @@ class Position(NamedTuple):
     mark: str
 
 
-class Head(NamedTuple):
+class ModelState(NamedTuple):
     """`uncounted_at` is the time of the last lesson that waits for a refit.
 
     `contradictions` is the number of lessons since the refit that the model had all but ruled out.
@@ -132,12 +132,12 @@ class Counts:
         self._classifier = classifier
         self._keys = ClassifierKeys(classifier)
 
-    async def head(self, first: Generation) -> Head:
+    async def head(self, first: Generation) -> ModelState:
         """A classifier that is new to the store begins with the generation `first`."""
         while not (await self.news(after=0, limit=0)).latest:
             await self._store.call(script("begin", self._classifier, FORMAT, first.origin, msgspec.json.encode(first)))
         head = fields(await self._store.call(("HGETALL", self._keys.head)))
-        return Head(
+        return ModelState(
             msgspec.json.decode(head["generation"], type=Generation),
             Position(int(head["sequence"]), head["mark"].decode()),
             float(head["uncounted_at"]) if "uncounted_at" in head else None,

@@ -10,16 +10,16 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from filterd.amounts import DAY, HOUR
 from filterd.config.schema import HistoryConfig
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt, Message
+from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.sequences import batches
 from filterd.store import keys
 from filterd.store.connection import SCAN_STEP, Store, fields, script
 from filterd.store.ledger import Ledger
 from filterd.store.packing import pack_excerpt, unpack_excerpt
 
-HOUR, DAY, FOREVER = 3600, 86400, 1 << 40
+FOREVER = 1 << 40
 LEAST_CHANCE = 2**-20  # As in lua/common.lua.
 LIKELIEST_KEPT = 5
 THREAD_DAYS, THREAD_BYTES = 90, 32 << 20

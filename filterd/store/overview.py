@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
+from filterd.amounts import HOUR
 from filterd.store.connection import Store
-from filterd.store.history import HOUR
 
 _PARTS, _BELL = "filterd:overview", "filterd:overview:bell"
 

@@ -7,7 +7,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 from filterd.model.bayes import Increment
 from filterd.model.belief import Claims
 

@@ -10,10 +10,10 @@ from filterd.store import keys
 from filterd.store.backup_file import Manifest, SavedClassifier, SavedLesson
 from filterd.store.connection import SCAN_STEP, Command, Store, fields
 from filterd.store.counts import Generation
+from filterd.store.credentials import StoredToken
 from filterd.store.ledger import Lesson
 from filterd.store.packing import unpack_increment
 from filterd.store.passes import PassReport
-from filterd.store.tokens import StoredToken
 
 
 async def snapshot(store: Store, classifiers: Collection[str]) -> AsyncIterator[Manifest | SavedLesson]:

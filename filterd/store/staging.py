@@ -15,12 +15,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.amounts import DAY
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
 from filterd.sequences import batches
 from filterd.store.connection import FORMAT, Store, script
 from filterd.store.counts import Generation
-from filterd.store.history import DAY
 from filterd.store.keys import ClassifierKeys, staged
 from filterd.store.packing import pack_increment
 from filterd.store.passes import PassReport

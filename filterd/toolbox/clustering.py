@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.model.clusters import kmeans
 from filterd.model.information import Floats, pmi
 from filterd.toolbox.words import presence, words

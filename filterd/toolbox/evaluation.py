@@ -12,7 +12,7 @@ import numpy as np
 from filterd.config.values import SPAM, UNSURE
 from filterd.engine.quality.window import RuleQuality, rule_quality
 from filterd.engine.scoring.verdict import Verdict
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.model.information import Floats, surprisal
 from filterd.model.quality import LabelQuality, label_quality, ratio, roca_percent
 from filterd.rules.rulebook import Rule

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from filterd.config.schema import ClassifierConfig
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.model.textbook import Prior, gibbs, learn_draws
 from filterd.rules.rulebook import Rulebook
 from filterd.toolbox.evaluation import Run, Trial, errors, score, score_in_office, score_then_learn

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from filterd.engine.background import run_abandonable
+from filterd.background import run_abandonable
 from filterd.engine.engine import Engine
 from filterd.engine.learning import bulk
 from filterd.engine.learning.precedence import teach_if_untaught
 from filterd.errors import InvalidInputError
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.store.clusters import ShownCluster, ShownClusters
 from filterd.store.packing import unpack_excerpt
 from filterd.toolbox.clustering import Cluster, cluster

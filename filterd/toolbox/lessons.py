@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from filterd.config.schema import ClassifierConfig, Config, LabelsConfig, SpamConfig
 from filterd.config.values import SPAM
-from filterd.engine.names import known_name
 from filterd.errors import InvalidInputError
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
+from filterd.names import known_name
 
 Lessons = Sequence[tuple[str, Message]]
 

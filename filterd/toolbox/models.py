@@ -10,11 +10,9 @@ from filterd.config.schema import ClassifierConfig, GibbsConfig
 from filterd.config.values import SPAM
 from filterd.engine.learning import precedence
 from filterd.engine.learning.replay import replay
-from filterd.engine.learning.schedule import has_doubled, is_contradicted
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
 from filterd.engine.scoring.verdict import Verdict
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt, Message
+from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.model.absorbed import nothing_absorbed
 from filterd.model.bayes import Sample
 from filterd.model.guessing import Delivery, Guessed, NewMessage, guess
@@ -25,6 +23,7 @@ from filterd.store.counts import Counted
 from filterd.store.history import from_address
 from filterd.store.ledger import Lesson, Rank
 from filterd.toolbox.words import FIELDS, words_by_field
+from filterd.trainer.schedule import has_doubled, is_contradicted
 
 ADMIN = "admin"
 

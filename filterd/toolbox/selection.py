@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 from filterd.model.bayes import Sample
 from filterd.model.clusters import sums_by_group
 from filterd.model.information import information_gain, shares

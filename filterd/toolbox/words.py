@@ -8,7 +8,7 @@ from unicodedata import normalize
 import numpy as np
 from scipy.sparse import csr_array
 
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 T = TypeVar("T", bound=Hashable)
 

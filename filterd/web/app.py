@@ -11,8 +11,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route, Router
 
+from filterd.auth.sessions import Sessions
 from filterd.engine.engine import Engine
-from filterd.engine.stewardship.sessions import Sessions
 from filterd.errors import FilterdError, ForbiddenError, NotFoundError, StoreError, describe
 from filterd.protocols.http.exchange import refusal
 from filterd.protocols.http.requests import BadRequestError

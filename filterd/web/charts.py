@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from filterd.amounts import number
+from filterd.amounts import DAY, number
 from filterd.model.quality import Figure
-from filterd.store.history import DAY
 from filterd.web.wording import percent, utc
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 394, 10, 132

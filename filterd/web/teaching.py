@@ -4,7 +4,7 @@ import logging
 
 from filterd.engine.learning.precedence import Outcome
 from filterd.errors import ForbiddenError
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.store.ledger import Lesson
 from filterd.web.visit import Visit
 

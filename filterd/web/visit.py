@@ -8,12 +8,12 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from filterd.auth.sessions import Session
+from filterd.auth.tokens import Caller
 from filterd.config.values import SPAM
 from filterd.engine.engine import Engine
-from filterd.engine.stewardship.sessions import Session
-from filterd.engine.stewardship.tokens import Caller
 from filterd.errors import InvalidInputError
-from filterd.store.tokens import Role
+from filterd.store.credentials import Role
 from filterd.web.forms import SMALL_FORM
 from filterd.web.rendering import link, render
 

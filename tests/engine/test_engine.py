@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from filterd.config.schema import Config, LabelsConfig, SpamConfig
 from filterd.engine.scoring.headers import spam_score, verdict_headers
 from filterd.engine.scoring.verdict import decide, logit
-from filterd.engine.treatment import pass_through
 from filterd.errors import NotFoundError
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
+from filterd.protocols.pipeline import pass_through
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
 

@@ -10,7 +10,7 @@ from filterd.features.naming import name_slots
 from filterd.features.presets import FIELDS, PRESETS
 from filterd.features.spans import find_spans
 from filterd.features.tokenizer import FEATURE_VERSION, tokenize
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 INVOICE = Excerpt(
     headers=(

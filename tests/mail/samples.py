@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 from filterd.mail.reader import read_message
 
 LETTER = (

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from filterd.errors import InvalidInputError
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson, read_message
 from tests.mail.samples import BOM, LETTER, MBOX_LINE, crlf, multipart, odd_mail, part
 

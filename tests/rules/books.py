@@ -1,7 +1,7 @@
 """Rules go through the real configuration, and mail through the real reader."""
 
 from filterd.config.schema import Config
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.rules.rulebook import Rulebook
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from filterd.admin.backup import restore
+from filterd.admin.lessons import LessonFilter, roll_back
+from filterd.admin.search import search
 from filterd.engine.learning.bulk import bring_up_to_date
-from filterd.engine.stewardship.backup import restore
-from filterd.engine.stewardship.oversight import LessonFilter, roll_back
-from filterd.engine.stewardship.search import search
 from filterd.store.connection import FORMAT
 from tests.fixtures.make import SETTINGS, TOKEN
 from tests.support.engines import assert_consistent, open_engine, read

@@ -1,7 +1,7 @@
 import time
 
 from filterd.engine.quality.status import read_status
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
 

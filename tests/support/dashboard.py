@@ -6,8 +6,8 @@ import httpx
 from selectolax.lexbor import LexborHTMLParser
 
 from filterd.engine.quality.overview import publish_overview
-from filterd.mail.envelope import Envelope
-from filterd.toolbox.jobs import run_waiting_jobs
+from filterd.mail.message import Envelope
+from filterd.trainer.jobs import run_waiting_jobs
 from filterd.web.app import Dashboard
 from tests.support.engines import open_engine
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from filterd.config.doors import RelayConfig
 from filterd.engine.scoring.routing import Move
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
 from filterd.protocols.smtp.door import MailDoor
 

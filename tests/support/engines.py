@@ -10,7 +10,7 @@ from filterd.config.schema import Config
 from filterd.engine.engine import Engine
 from filterd.engine.scoring.classifier import claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.store.connection import Store
 from filterd.store.packing import unpack_excerpt

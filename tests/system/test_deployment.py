@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from filterd.config.loading import load_config
-from filterd.daemon.crew import STOP_TIMEOUT
+from filterd.daemon.workers import STOP_TIMEOUT
 from tests.support.dovecot import DEPLOY
 
 UNIT = (DEPLOY / "systemd/filterd.service").read_text()

@@ -15,7 +15,7 @@ import httpx
 import pytest
 
 from filterd.engine.quality.review import Review
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from tests.support.engines import open_engine
 from tests.support.messages import lessons, message, sparse_message

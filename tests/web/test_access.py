@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from filterd.engine.stewardship.sessions import LIFETIME
+from filterd.auth.sessions import LIFETIME
 from filterd.web.app import PAGES
 from filterd.web.visit import COOKIE
 from tests.support.dashboard import Page, open_dashboard

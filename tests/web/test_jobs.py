@@ -1,6 +1,6 @@
 """Clusters and rollbacks, which a page asks for and the trainer carries out."""
 
-from filterd.engine.stewardship.erasure import erase
+from filterd.admin.erasure import erase
 from filterd.store.clusters import ShownClusters
 from filterd.toolbox import labelling
 from tests.support.engines import assert_consistent, read, train

@@ -8,12 +8,13 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from filterd.amounts import DAY, HOUR
 from filterd.engine.quality.health import SPAM_TARGETS
 from filterd.engine.quality.overview import publish_overview, publish_overview_forever, read_summary
 from filterd.engine.quality.review import Review
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.model.quality import ratio, with_interval
-from filterd.store.history import DAY, HOUR, PastVerdict
+from filterd.store.history import PastVerdict
 from filterd.web import charts
 from tests.support.dashboard import open_dashboard
 from tests.support.engines import read, train

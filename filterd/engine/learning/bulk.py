@@ -7,12 +7,12 @@ from itertools import chain, islice
 from filterd.engine.engine import Engine
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Outcome, Teach
-from filterd.engine.learning.schedule import has_doubled
 from filterd.engine.learning.teaching import EDITS_A_CALL, Teacher
 from filterd.engine.scoring.classifier import recipe_for
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.sequences import batches
 from filterd.store.ledger import Lesson, Rank
+from filterd.trainer.schedule import has_doubled
 
 BULK_FROM = 20
 

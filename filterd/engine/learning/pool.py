@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.amounts import DAY
 from filterd.config.schema import GibbsConfig, HistoryConfig
 from filterd.errors import InvalidInputError
 from filterd.features.tokenizer import tokenize
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.model.information import kl_divergence
 from filterd.sequences import Mapped, batches
 from filterd.store.connection import Store
-from filterd.store.history import DAY, History
+from filterd.store.history import History
 from filterd.store.ledger import Ledger
 from filterd.store.packing import unpack_excerpt
 from filterd.store.pool import Drift, PoolStore

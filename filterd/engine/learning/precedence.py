@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from filterd.engine.names import person_of
+from filterd.names import person_of
 from filterd.store.ledger import Lesson
 
 MAX_CHAIN = 16

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 import numpy as np
 
+from filterd.background import run_abandonable
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.background import run_abandonable
 from filterd.engine.learning.gain import LESSONS_JUDGED, fitness
 from filterd.engine.learning.replay import replay
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from filterd.config.schema import Config
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
-from filterd.engine.names import known_name
 from filterd.engine.scoring.classifier import Classifier, claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.threads import follows_threads, own_thread_keys
 from filterd.errors import StoreError
 from filterd.features.tokenizer import FEATURE_VERSION
-from filterd.mail.excerpt import Excerpt, Message
+from filterd.mail.message import Excerpt, Message
+from filterd.names import known_name
 from filterd.sequences import batches
 from filterd.store.connection import Store
 from filterd.store.history import History

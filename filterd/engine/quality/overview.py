@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import msgspec
 
+from filterd.amounts import DAY, HOUR
 from filterd.engine.engine import Engine
 from filterd.engine.quality.health import Health, judge_health, window_figure
 from filterd.engine.quality.status import ClassifierStatus, read_status
@@ -18,7 +19,6 @@ from filterd.engine.quality.window import Window, read_periods
 from filterd.errors import StoreError, describe
 from filterd.model.quality import Figure
 from filterd.store.freeze import Freeze
-from filterd.store.history import DAY, HOUR
 from filterd.store.overview import OverviewStore
 from filterd.store.pool import Drift
 

@@ -5,7 +5,7 @@ import time
 from filterd.engine.engine import Engine
 from filterd.engine.learning.precedence import Outcome
 from filterd.errors import NotFoundError
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.sequences import batches
 from filterd.store.audits import Audits
 from filterd.store.ledger import Lesson

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from filterd.amounts import counted
+from filterd.amounts import DAY, counted
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import recipe_for
 from filterd.engine.scoring.verdict import knows_enough, minimums
-from filterd.store.counts import Gain, Head
+from filterd.store.counts import Gain, ModelState
 from filterd.store.freeze import Freeze, read_freeze
-from filterd.store.history import DAY
 from filterd.store.passes import Passes, PassReport
 from filterd.store.pool import Drift
 
@@ -99,7 +98,7 @@ async def _doubted_authors(engine: Engine, name: str) -> list[DoubtedAuthor]:
 
 
 def _advice(
-    config: ClassifierConfig, head: Head, lessons: Mapping[str, int], doubted: list[DoubtedAuthor]
+    config: ClassifierConfig, head: ModelState, lessons: Mapping[str, int], doubted: list[DoubtedAuthor]
 ) -> Iterator[str]:
     lacking = {label: least - lessons[label] for label, least in minimums(config).items() if lessons[label] < least}
     if isinstance(config, SpamConfig):

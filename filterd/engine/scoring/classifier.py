@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, Config, SpamConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.names import person_of
 from filterd.engine.scoring.verdict import Verdict, decide, logit, taught
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, Tokens, tokenize
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
 from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
 from filterd.model.fitting import own_log_odds, weigh
 from filterd.model.guesses import Guesses
 from filterd.model.layer import Layer
+from filterd.names import person_of
 from filterd.rules.rulebook import Rule, Rulebook
 from filterd.store.counts import Counted, Generation, Recipe
 from filterd.store.history import ThreadLabel

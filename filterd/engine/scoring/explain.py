@@ -8,7 +8,7 @@ import numpy as np
 from filterd.engine.scoring.classifier import Classifier, sample_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.features.naming import name_slots
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
 from filterd.rules.rulebook import Rule
 from filterd.store.history import ThreadLabel
 

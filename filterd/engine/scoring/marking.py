@@ -8,7 +8,7 @@ import numpy as np
 from filterd.engine.scoring.classifier import Classifier, sample_of
 from filterd.features.alphabet import EDGE
 from filterd.features.naming import name_slots
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 MOST_WORDS = 20
 FAINTEST = 0.15  # Of the strongest word's evidence.

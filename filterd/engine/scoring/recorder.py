@@ -15,10 +15,9 @@ import msgspec
 
 from filterd.engine.counters import Counters
 from filterd.engine.scoring.threads import own_thread_keys
-from filterd.engine.scoring.verdict import Judgement
+from filterd.engine.scoring.verdict import Classification
 from filterd.errors import StoreError, describe
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Envelope, Excerpt
 from filterd.store.history import History, PastVerdict, Record
 
 INTERVAL = 0.25
@@ -36,7 +35,7 @@ class Arrival(msgspec.Struct, frozen=True, gc=False):
     """
 
     time: float
-    judgement: Judgement
+    judgement: Classification
     excerpt: Excerpt | None
     envelope: Envelope
     threaded: bool

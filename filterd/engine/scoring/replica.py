@@ -8,13 +8,13 @@ import asyncio
 import gc
 from collections.abc import AsyncIterator
 
+from filterd.background import give_memory_back
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.background import give_memory_back
 from filterd.engine.scoring.classifier import Classifier, first_generation
 from filterd.errors import StoreError
 from filterd.features.tokenizer import FEATURE_VERSION
 from filterd.store.connection import Store
-from filterd.store.counts import Change, Counts, Head, Position
+from filterd.store.counts import Change, Counts, ModelState, Position
 from filterd.store.passes import Passes
 
 LOAD_ATTEMPTS = 10
@@ -34,7 +34,7 @@ class Replica:
         self._position = Position(0, "")
         self._syncing = asyncio.Lock()
 
-    async def head(self) -> Head:
+    async def head(self) -> ModelState:
         return await self._counts.head(first_generation(self.config))
 
     async def sync(self) -> Classifier:

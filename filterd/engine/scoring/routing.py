@@ -8,8 +8,8 @@ from filterd.config.actions import Action, mailboxes
 from filterd.config.schema import ClassifierConfig, Config, LabelsConfig
 from filterd.config.values import SPAM
 from filterd.engine.scoring.verdict import Verdict
-from filterd.mail.envelope import Envelope
-from filterd.mail.head import Head, message_start
+from filterd.mail.header_block import HeaderBlock, message_start
+from filterd.mail.message import Envelope
 
 ROUTED_HEADER = "X-Filterd-Routed"
 
@@ -49,7 +49,7 @@ def plan_moves(config: Config, verdicts: Mapping[str, Verdict], envelope: Envelo
 
 def was_routed(raw: bytes) -> bool:
     """Whether the message, as it came in, bears our mark. Forging it gains nothing but plain delivery."""
-    return bool(Head(raw, message_start(raw), len(raw)).get(ROUTED_HEADER.lower()))
+    return bool(HeaderBlock(raw, message_start(raw), len(raw)).get(ROUTED_HEADER.lower()))
 
 
 def _routers(config: Config) -> Iterator[tuple[str, LabelsConfig]]:

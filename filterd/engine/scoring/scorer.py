@@ -11,22 +11,21 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from filterd.background import run_abandonable
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
-from filterd.engine.background import run_abandonable
 from filterd.engine.counters import Counters
 from filterd.engine.scoring.classifier import Classifier, rulebook_for
 from filterd.engine.scoring.recorder import Arrival, Recorder
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.routing import applies
 from filterd.engine.scoring.threads import follows_threads, parent_keys
-from filterd.engine.scoring.verdict import NO_VERDICT, Judgement
+from filterd.engine.scoring.verdict import NO_VERDICT, Classification
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, tokenize
-from filterd.mail.envelope import Envelope
-from filterd.mail.excerpt import Message
 from filterd.mail.identity import id_of_unreadable
+from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
 from filterd.store.history import ThreadLabel
 
@@ -66,7 +65,7 @@ class Scorer:
         envelope: Envelope = NO_ENVELOPE,
         threads: Mapping[str, ThreadLabel] = {},
         caller: str = "",
-    ) -> Judgement:
+    ) -> Classification:
         """Tokenizes once for all classifiers. One whose counts are not loaded yet says `unscored`.
 
         The verdict is for the only recipient, or for the `caller` if there is none. Several get the site's.
@@ -86,7 +85,7 @@ class Scorer:
 
     async def judge(
         self, raw: bytes, envelope: Envelope | None = None, *, record: bool = True, caller: str = ""
-    ) -> Judgement:
+    ) -> Classification:
         """Only a message with an envelope is recorded, and it counts as delivered."""
         arrival = await self.score(raw, envelope or NO_ENVELOPE, caller)
         if envelope is not None and record:
@@ -121,11 +120,11 @@ class Scorer:
                     return await self._recorder.history.thread_labels(message.id, keys, names)
         return {}
 
-    def _unscored(self, id: str, envelope: Envelope) -> Judgement:
+    def _unscored(self, id: str, envelope: Envelope) -> Classification:
         replicas = self._replicas.items()
-        return Judgement(id, {name: NO_VERDICT for name, replica in replicas if applies(replica.config, envelope)})
+        return Classification(id, {name: NO_VERDICT for name, replica in replicas if applies(replica.config, envelope)})
 
-    def _count(self, judgement: Judgement, seconds: float) -> None:
+    def _count(self, judgement: Classification, seconds: float) -> None:
         self._counters.observe("scoring", seconds)
         for name, verdict in judgement.verdicts.items():
             self._counters.add(("verdicts", name, verdict.label))

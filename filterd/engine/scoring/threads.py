@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from filterd.config.schema import ClassifierConfig, LabelsConfig
-from filterd.mail.excerpt import Excerpt
+from filterd.mail.message import Excerpt
 
 _MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
 

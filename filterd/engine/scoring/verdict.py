@@ -22,7 +22,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     rules: tuple[str, ...] = ()
 
 
-class Judgement(msgspec.Struct, frozen=True, gc=False):
+class Classification(msgspec.Struct, frozen=True, gc=False):
     id: str
     verdicts: dict[str, Verdict]
 

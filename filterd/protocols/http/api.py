@@ -7,14 +7,12 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from filterd import metrics
+from filterd.admin.lessons import LessonFilter, list_lessons
+from filterd.admin.search import search
+from filterd.auth.tokens import Caller
 from filterd.config.values import HAM, SPAM
 from filterd.engine.engine import Engine
-from filterd.engine.names import check_author, check_id
 from filterd.engine.quality.status import read_status
-from filterd.engine.stewardship.oversight import LessonFilter, list_lessons
-from filterd.engine.stewardship.search import search
-from filterd.engine.stewardship.tokens import Caller
-from filterd.engine.treatment import log_message
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -23,7 +21,8 @@ from filterd.errors import (
     TooLargeError,
     describe,
 )
-from filterd.mail.excerpt import Message
+from filterd.mail.message import Message
+from filterd.names import check_author, check_id
 from filterd.protocols.admission import AllowList
 from filterd.protocols.assessment import assess
 from filterd.protocols.http import query as values
@@ -31,9 +30,10 @@ from filterd.protocols.http import rspamd
 from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply, refusal
 from filterd.protocols.http.requests import BadRequestError
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
+from filterd.protocols.pipeline import log_message
 from filterd.protocols.wire.rspamd_envelope import read_envelope
+from filterd.store.credentials import Role
 from filterd.store.ledger import Rank
-from filterd.store.tokens import Role
 
 ANYONE = Caller("", "read")
 PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 
 from filterd.errors import InvalidInputError
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 
 ENVELOPE = ("queue_id", "sender", "recipient", "client")
 YES, NO = ("1", "true", "yes", ""), ("0", "false", "no")

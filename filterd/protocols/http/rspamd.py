@@ -6,7 +6,7 @@ import re
 from filterd.engine.learning.precedence import Outcome
 from filterd.engine.scoring.headers import REQUIRED_SCORE
 from filterd.errors import InvalidInputError
-from filterd.mail.head import MAX_HEAD_BYTES
+from filterd.mail.header_block import MAX_HEAD_BYTES
 from filterd.protocols.assessment import Assessment
 from filterd.protocols.compression import unpack
 from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply

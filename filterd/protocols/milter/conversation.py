@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.protocols.milter.negotiation import Terms, negotiate
 from filterd.protocols.milter.packets import CONTINUE, MalformedError, PacketParser, strings
 from filterd.protocols.wire.paths import MailPath, envelope_of

@@ -7,13 +7,13 @@ import logging
 from functools import partial
 
 from filterd.engine.engine import Engine, work_on
-from filterd.engine.treatment import TurnedBackError, examine
 from filterd.errors import describe
 from filterd.protocols.admission import Refusal
 from filterd.protocols.door import Client, Door
 from filterd.protocols.milter.conversation import Conversation, Mail
 from filterd.protocols.milter.edits import header_edits, recipient_edits
 from filterd.protocols.milter.packets import CONTINUE, TEMPFAIL, MalformedError, smtp_reply
+from filterd.protocols.pipeline import TurnedBackError, examine
 
 NAME = "milter"
 

@@ -8,11 +8,11 @@ from typing import Literal
 
 from filterd.addresses import MaildirHop
 from filterd.config.doors import RelayConfig
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.protocols import admission
 from filterd.protocols.door import Client, Door
-from filterd.protocols.hop.maildir import Maildir
-from filterd.protocols.hop.relay import Relay
+from filterd.protocols.relay.maildir import Maildir
+from filterd.protocols.relay.relay import Relay
 from filterd.protocols.smtp.passage import Filtered, Refusal, Route
 from filterd.protocols.smtp.session import Session, SessionSettings
 from filterd.protocols.tls import HopTls, server_context

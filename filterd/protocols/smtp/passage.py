@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from filterd.engine.scoring.routing import Move
-from filterd.engine.treatment import TurnedBackError
 from filterd.errors import describe
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
 from filterd.protocols import admission
-from filterd.protocols.hop.delivery import DeliveryError, Destination, LapsedError
+from filterd.protocols.pipeline import TurnedBackError
+from filterd.protocols.relay.delivery import DeliveryError, Destination, LapsedError
 from filterd.protocols.smtp.rerouting import Rerouting
 from filterd.protocols.wire import xforward
 from filterd.protocols.wire.paths import MailPath, envelope_of

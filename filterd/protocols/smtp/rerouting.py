@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from filterd.engine.scoring.routing import Move
 from filterd.mail.stamp import Spliced
-from filterd.protocols.hop.delivery import DeliveryError, Transaction
+from filterd.protocols.relay.delivery import DeliveryError, Transaction
 from filterd.protocols.wire.paths import MailPath
 from filterd.protocols.wire.replies import Reply
 

@@ -7,7 +7,6 @@ from functools import partial
 
 from filterd.config.values import SPAM
 from filterd.engine.engine import Engine, work_on
-from filterd.engine.names import SPAMD_AUTHORS, check_author
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -16,6 +15,7 @@ from filterd.errors import (
     TooLargeError,
     describe,
 )
+from filterd.names import SPAMD_AUTHORS, check_author
 from filterd.protocols.admission import Refusal
 from filterd.protocols.assessment import assess
 from filterd.protocols.compression import unpack

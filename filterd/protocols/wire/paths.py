@@ -7,7 +7,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.protocols.wire.replies import RefusalError
 from filterd.protocols.wire.text import decode_unitext, decode_xtext, encode_unitext, encode_xtext, printable
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_address
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 
 MAX_VALUE = 1000
 

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from filterd.engine.stewardship.search import describe_all, search
-from filterd.store.blind import awaiting_audit
+from filterd.admin.search import describe_all, search
+from filterd.store.audits import awaiting_audit
 from filterd.web.visit import Page, Visit
 
 SHOWN = 50

@@ -6,9 +6,9 @@ import time
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from filterd.engine.names import check_author, check_time
-from filterd.engine.stewardship.oversight import LessonFilter, list_lessons
+from filterd.admin.lessons import LessonFilter, list_lessons
 from filterd.errors import InvalidInputError
+from filterd.names import check_author, check_time
 from filterd.store.jobs import RollBack
 from filterd.web.views.jobs import find_job, start
 from filterd.web.visit import Page, Visit

@@ -13,16 +13,15 @@ from starlette.responses import Response
 
 from filterd.engine.engine import work_on
 from filterd.engine.learning.precedence import chain
-from filterd.engine.names import check_id
 from filterd.engine.quality.review import Review
 from filterd.engine.scoring.explain import Explanation
 from filterd.engine.scoring.marking import deciding_words
 from filterd.errors import ForbiddenError, InvalidInputError, NotFoundError
-from filterd.mail.excerpt import Message
+from filterd.importers.sources import only_message
+from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
-from filterd.mail.sources import only_message
-from filterd.store.audits import Audits
-from filterd.store.blind import awaiting_audit
+from filterd.names import check_id
+from filterd.store.audits import Audits, awaiting_audit
 from filterd.web.marks import Piece, mark
 from filterd.web.teaching import log_lesson, standing_lesson, teach
 from filterd.web.visit import Page, Visit

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from filterd.engine.names import check_id, known_name
 from filterd.engine.quality.review import Review
-from filterd.store.blind import awaiting_audit
+from filterd.names import check_id, known_name
+from filterd.store.audits import awaiting_audit
 from filterd.store.history import PastVerdict
 from filterd.store.ledger import Lesson
 from filterd.web.teaching import log_lesson, standing_lesson, teach

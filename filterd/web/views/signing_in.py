@@ -4,7 +4,7 @@ import re
 
 from starlette.responses import RedirectResponse, Response
 
-from filterd.engine.stewardship.sessions import LIFETIME, Sessions
+from filterd.auth.sessions import LIFETIME, Sessions
 from filterd.web.visit import COOKIE, Page, Visit
 
 _OWN_PAGE = re.compile(r"/(?:[a-z][a-z0-9/-]*)?(?:\?[\w=&%+.~*-]*)?", re.ASCII)

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning.eviction import choose_victims
-from filterd.engine.learning.schedule import DAY, why_refit
 from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.classifier import first_generation
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
-from filterd.store.counts import Head, Position
+from filterd.store.counts import ModelState, Position
 from filterd.store.ledger import Lesson
 from filterd.store.staging import Staging
+from filterd.trainer.schedule import DAY, why_refit
 from tests.support.engines import assert_consistent, counts_of, open_engine, read, train
 
 ROUTE = {"classifiers": {"route": {"labels": ["billing", "support", "sales"]}}}
@@ -116,14 +116,14 @@ def test_victims_come_from_the_largest_label_the_weightless_first_then_the_oldes
     ],
 )
 def test_when_a_refit_is_due(lessons, changes, uncounted_at, now, reason):
-    head = Head(first_generation(SpamConfig()), Position(changes, ""), uncounted_at)
+    head = ModelState(first_generation(SpamConfig()), Position(changes, ""), uncounted_at)
     assert why_refit(SpamConfig(), head, {"spam": lessons}, started=1, now=now) == reason
 
 
 @pytest.mark.parametrize(("contradictions", "now", "is_due"), [(4, 1040, False), (5, 1010, False), (5, 1040, True)])
 def test_a_refit_follows_contradictions_after_a_short_rest(contradictions, now, is_due):
     generation = replace(first_generation(SpamConfig()), time=1000)
-    head = Head(generation, Position(contradictions, ""), None, contradictions=contradictions)
+    head = ModelState(generation, Position(contradictions, ""), None, contradictions=contradictions)
     assert bool(why_refit(SpamConfig(), head, {}, started=1, now=now)) == is_due
 
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from filterd.engine.learning import absorb
-from filterd.engine.learning.absorb import gibbs_pass
-from filterd.engine.stewardship.backup import back_up, restore
-from filterd.engine.stewardship.erasure import erase
-from filterd.engine.stewardship.oversight import LessonFilter, roll_back
-from filterd.engine.treatment import TurnedBackError, examine
-from filterd.mail.envelope import Envelope
+from filterd.admin.backup import back_up, restore
+from filterd.admin.erasure import erase
+from filterd.admin.lessons import LessonFilter, roll_back
+from filterd.engine.learning import gibbs_pass as absorb
+from filterd.engine.learning.gibbs_pass import gibbs_pass
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.model.absorbed import MOST_OF_A_CAMPAIGN, MOST_OF_A_SENDER
+from filterd.protocols.pipeline import TurnedBackError, examine
 from filterd.store.passes import Passes
 from tests.support.engines import assert_consistent, deliver, open_engine, train
 from tests.support.messages import message, sparse_message, text

@@ -1,11 +1,11 @@
 import pytest
 
 from filterd import metrics
+from filterd.admin.lessons import LessonFilter, roll_back
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.window import read_periods, read_window
-from filterd.engine.stewardship.oversight import LessonFilter, roll_back
 from filterd.errors import NotFoundError
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from tests.support.engines import assert_consistent, open_engine, read, train
 from tests.support.messages import message, text
 

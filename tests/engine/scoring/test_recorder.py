@@ -1,7 +1,7 @@
 import pytest
 
 from filterd.engine.scoring.recorder import PACKED_TOGETHER
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from tests.support.engines import open_engine
 from tests.support.messages import message
 

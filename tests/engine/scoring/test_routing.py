@@ -7,7 +7,7 @@ from filterd.config.schema import Config
 from filterd.engine.scoring.routing import Move, applies, plan_moves, was_routed
 from filterd.engine.scoring.verdict import Verdict
 from filterd.errors import InvalidInputError
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 
 DESK, READER, TEAM = "support@example.org", "reader@example.org", "billing@example.org"
 ACTIONS = {"Billing": {"to": TEAM}, "sales": {"subaddress": True}}

@@ -4,7 +4,7 @@ import pytest
 from filterd import metrics
 from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.headers import spam_score
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
 

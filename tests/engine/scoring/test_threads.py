@@ -1,8 +1,8 @@
 import pytest
 
-from filterd.engine.treatment import pass_through
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
+from filterd.protocols.pipeline import pass_through
 from tests.support.engines import open_engine, train
 from tests.support.messages import message
 

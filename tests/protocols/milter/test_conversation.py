@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.protocols.milter.conversation import MAX_HEADERS, MAX_RECIPIENTS, Conversation
 from filterd.protocols.milter.packets import MalformedError
 from tests.support.milter import CONNECT, offer, packet, transaction, words

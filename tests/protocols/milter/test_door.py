@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from filterd.engine.scoring.routing import Move
-from filterd.engine.treatment import pass_through
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.protocols.milter.edits import recipient_edits
+from filterd.protocols.pipeline import pass_through
 from filterd.protocols.wire.paths import MailPath
 from tests.support.door import until
 from tests.support.engines import open_engine, train

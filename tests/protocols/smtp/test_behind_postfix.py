@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import aiosmtplib
 import pytest
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from tests.support.door import STAMP, Door
 from tests.support.next_hop import NextHopServer
 from tests.support.postfix import needs_postfix, private_postfix

@@ -8,7 +8,7 @@ from ipaddress import ip_network
 import aiosmtplib
 import pytest
 
-from filterd.mail.envelope import Envelope
+from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
 from tests.support.door import HELLO, STAMP, Door, Stamped, open_door, until
 from tests.support.next_hop import HANG

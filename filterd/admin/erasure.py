@@ -1,0 +1,129 @@
+"""Erases all that is stored about one address: mail from it, to it or naming it, and what it taught."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from filterd.admin.lessons import LessonFilter, roll_back
+from filterd.engine.engine import Engine
+from filterd.engine.learning.bulk import bring_up_to_date
+from filterd.engine.scoring.recorder import wait_for_other_workers
+from filterd.errors import InvalidInputError, StoreError
+from filterd.feedback.spool import Spool
+from filterd.mail.message import Excerpt
+from filterd.mail.reader import read_message
+from filterd.store import keys
+from filterd.store.clusters import ShownClusters
+from filterd.store.jobs import Jobs
+from filterd.store.ledger import Ledger
+from filterd.store.packing import unpack_excerpt
+from filterd.store.staging import Staging
+
+
+class Erased(msgspec.Struct, frozen=True):
+    """`messages` were in the history or the pool, `lessons` were on such mail, and `authored` it had taught."""
+
+    messages: int
+    lessons: int
+    authored: int
+    compacted: bool
+
+
+def mentions(typed: str) -> Callable[[str], bool]:
+    """A test of whether a text holds the address, with or without a `+extension`, and not merely a longer one.
+
+    >>> test = mentions("<Desk@example.org>")
+    >>> [test(text) for text in ("To: desk+a@example.org.", "u=desk%40example.org", "helpdesk@example.org")]
+    [True, True, False]
+    """
+    local, _, domain = bare_address(typed).rpartition("@")
+    pattern = (
+        rf"(?<![\w+-])(?<!\w[.'&]){re.escape(local)}(?:\+[^\s@]{{0,64}}?)?(?:@|%40){re.escape(domain)}(?!\.?[\w-])"
+    )
+    search = re.compile(pattern).search
+    return lambda text: domain in (lowered := text.lower()) and bool(search(lowered))
+
+
+def bare_address(typed: str) -> str:
+    address = typed.strip().rpartition("<")[2].removesuffix(">").lower().removeprefix("mailto:")
+    if not re.fullmatch(r"\S+@[^\s@]+", address):
+        raise InvalidInputError(f"{typed[:80]!r} is not an address, such as reader@example.org")
+    return address
+
+
+async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
+    address, is_mentioned = bare_address(typed), mentions(typed)
+
+    def in_packed(packed: bytes) -> bool:
+        return in_excerpt(unpack_excerpt(packed))
+
+    def in_excerpt(excerpt: Excerpt) -> bool:
+        return is_mentioned(
+            "\n".join(
+                [
+                    *(value for _, value in excerpt.headers),
+                    excerpt.text,
+                    excerpt.new_text,
+                    excerpt.quoted,
+                    *excerpt.urls,
+                ]
+            )
+        )
+
+    if engine.config.spool.path and not dry_run:
+        Spool(engine, engine.config.spool.path).erase(
+            lambda report: is_mentioned(report.author) or in_excerpt(read_message(report.raw).excerpt)
+        )
+    await wait_for_other_workers()
+    ids = await engine.store.fields_where(keys.HISTORY, lambda entry: is_mentioned(entry.decode()))
+    ids |= await engine.store.fields_where(keys.RECENT_EXCERPTS, in_packed)
+    names = await Ledger.classifiers(engine.store)
+    if strangers := names - engine.replicas.keys():
+        raise InvalidInputError(
+            f"the store has lessons of {min(strangers)}: add it to the configuration, to erase there too"
+        )
+    for name in names:
+        ids |= await engine.store.fields_where(keys.ClassifierKeys(name).excerpts, in_packed)
+    messages = await engine.history.known(ids)
+    lessons = authored = 0
+    for name in names:
+        lessons += await _erase_lessons(engine, name, ids, dry_run)
+        rolled_back = await roll_back(engine, name, LessonFilter(author=address), dry_run)
+        authored += sum(msgspec.structs.astuple(rolled_back))
+    if dry_run:
+        return Erased(messages, lessons, authored, compacted=False)
+    await engine.history.erase(ids)  # Late, so that a run that is cut short can be repeated and still find them.
+    for name in names:
+        await _erase_layer(engine, name)
+    await ShownClusters(engine.store).erase()
+    await Jobs(engine.store).erase()
+    await engine.tokens.forget_author(address)
+    return Erased(messages, lessons, authored, await _compact(engine))
+
+
+async def _erase_lessons(engine: Engine, name: str, ids: set[str], dry_run: bool) -> int:
+    teacher = engine.teacher(name)
+    taught = ids & await teacher.ledger.ids()
+    if not dry_run:
+        await bring_up_to_date(engine, name)
+        await teacher.forget(taught)
+        if taught:
+            await engine.refit(name, keep_guesses=False)
+    return len(taught)
+
+
+async def _erase_layer(engine: Engine, name: str) -> None:
+    """Only once the mail has left the pool, or the next pass would learn it again."""
+    async with Staging(engine.store, name).lease():  # A pass that is under way may have read it.
+        has_layer = (await engine.replicas[name].head()).has_layer
+    if has_layer:
+        await engine.refit(name, keep_guesses=False)
+
+
+async def _compact(engine: Engine) -> bool:
+    with suppress(StoreError):  # A managed Redis may not allow it.
+        await engine.store.rewrite_files()
+        return True
+    return False

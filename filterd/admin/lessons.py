@@ -1,0 +1,137 @@
+"""Who taught what: listing lessons, rolling them back, and moving them to another label."""
+
+from collections import Counter
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from filterd.config.values import SPAM
+from filterd.engine.engine import Engine
+from filterd.engine.learning import precedence
+from filterd.engine.learning.bulk import bring_up_to_date
+from filterd.engine.learning.precedence import Outcome, chain
+from filterd.errors import InvalidInputError
+from filterd.names import check_time, known_name, person_of
+from filterd.store.audits import Audits
+from filterd.store.ledger import Lesson, Rank
+from filterd.store.packing import unpack_excerpt
+from filterd.store.passes import Passes
+
+PAGE = 200
+
+
+class LessonFilter(NamedTuple):
+    """A lesson must match every part that is given. Authors and labels match in any letter case."""
+
+    author: str | None = None
+    label: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+    @classmethod
+    def typed(
+        cls, author: str | None = None, label: str | None = None, since: str | None = None, until: str | None = None
+    ) -> "LessonFilter":
+        return cls(author, label, *(None if text is None else check_time(text) for text in (since, until)))
+
+    def matches(self, lesson: Lesson) -> bool:
+        return (
+            (
+                self.author is None
+                or self.author.strip().casefold() in (lesson.author.casefold(), person_of(lesson.author))
+            )
+            and (self.label is None or lesson.label.lower() == self.label.strip().lower())
+            and (self.since is None or lesson.time >= self.since)
+            and (self.until is None or lesson.time < self.until)
+        )
+
+
+class ListedLesson(msgspec.Struct, frozen=True):
+    id: str
+    classifier: str
+    label: str
+    author: str
+    time: float
+    rank: Rank
+    subject: str
+    replaced: tuple[Lesson, ...]
+
+
+class RolledBack(msgspec.Struct, frozen=True):
+    """Messages: those left with no lesson, those back at an earlier label, and those whose label others also gave."""
+
+    forgotten: int
+    restored: int
+    unchanged: int
+
+
+async def list_lessons(
+    engine: Engine, classifier: str | None, wanted: LessonFilter, limit: int | None
+) -> list[ListedLesson]:
+    """The lessons that stand, the latest first, of one classifier or of all."""
+    names = engine.names(classifier)
+    if wanted.label is not None:
+        stored = [label for name in names for label in await engine.teacher(name).ledger.sizes()]
+        known_name(
+            wanted.label, [*(x for name in names for x in engine.replicas[name].config.labels), *stored], "label"
+        )
+    found = [lesson for name in names for lesson in await _list_lessons(engine, name, wanted, limit)]
+    return sorted(found, key=lambda lesson: -lesson.time)[:limit]
+
+
+async def _list_lessons(engine: Engine, name: str, wanted: LessonFilter, limit: int | None) -> list[ListedLesson]:
+    ledger, found = engine.teacher(name).ledger, dict[str, ListedLesson]()
+    for skip in count(0, PAGE):
+        ids = await ledger.latest_ids(wanted.author, skip, PAGE)
+        if not ids or (limit and len(found) >= limit):
+            break
+        for id, entry in zip(ids, await ledger.entries(ids), strict=True):
+            if entry and wanted.matches(entry.lesson):
+                subject = unpack_excerpt(entry.packed_excerpt).header("subject")
+                found[id] = ListedLesson(id, name, subject=subject, **msgspec.structs.asdict(entry.lesson))
+    return list(found.values())
+
+
+async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter, dry_run: bool = False) -> RolledBack:
+    """Returns once the model is refitted, since the field weights were fitted to those lessons too."""
+    if taken.author is None and taken.since is None:
+        raise InvalidInputError("a rollback needs an author or a time to start from, or it would take every lesson")
+    decide, outcomes = partial(precedence.take_back, taken.matches), Counter[Outcome]()
+    for name in engine.names(classifier):
+        teacher = engine.teacher(name)
+        lessons = await teacher.ledger.lessons()
+        foreseen = {id: decide(lesson)[0] for id, lesson in lessons.items()}
+        if dry_run:
+            outcomes.update(foreseen.values())
+            continue
+        await bring_up_to_date(engine, name)
+        done = await teacher.revise([id for id in foreseen if foreseen[id] != "unknown"], decide)
+        outcomes.update(done)
+        audits = Audits(engine.store, name)
+        for id, answer in (await audits.answers()).items():
+            if taken.matches(answer):
+                await audits.set_answer(id, None)
+        if times := [each.time for lesson in lessons.values() for each in chain(lesson) if taken.matches(each)]:
+            # A pass that ran since has guessed by those lessons, so the next one starts afresh.
+            last_pass = await Passes(engine.store, name).report()
+            await engine.refit(name, keep_guesses=not last_pass or last_pass.time < min(times))
+    return RolledBack(outcomes["forgotten"], outcomes["restored"], outcomes["known"])
+
+
+async def relabel(engine: Engine, name: str, typed_old: list[str], typed_new: str) -> int:
+    """Gives all lessons of some labels another, which the configuration must list. Returns how many moved."""
+    if name == SPAM:
+        raise InvalidInputError("the labels of spam are fixed: give --classifier")
+    teacher, labels = engine.teacher(name), engine.replicas[name].config.labels
+    if typed_new.strip().lower() not in map(str.lower, labels):
+        raise InvalidInputError(f"add {typed_new[:80]!r} to classifiers.{name}.labels first")
+    new, stored = teacher.label(typed_new), await teacher.ledger.sizes()
+    olds = [old if old in stored else known_name(old, [*labels, *stored], "label") for old in typed_old]
+    if new in olds:
+        raise InvalidInputError(f"{new} cannot be moved to itself")
+    await bring_up_to_date(engine, name)
+    moved = sum([await teacher.relabel(old, new) for old in olds])
+    await engine.refit(name)
+    return moved

@@ -1,0 +1,86 @@
+"""Finds past messages by id, queue id, sender or recipient, with the verdicts that they got then."""
+
+import re
+from collections.abc import Mapping
+from typing import get_args
+
+import msgspec
+
+from filterd.engine.engine import Engine
+from filterd.mail.message import Envelope
+from filterd.names import check_id
+from filterd.store.history import PastMessage, PastVerdict, Term
+from filterd.store.packing import unpack_excerpt
+
+SCANNED = 100_000  # Where several terms must all match, the most that is read of each.
+
+
+class Arrival(msgspec.Struct, frozen=True):
+    queue_id: str
+    sender: str
+    recipients: tuple[str, ...]
+    original_recipients: tuple[str, ...]
+    client: str
+
+
+class Found(msgspec.Struct, frozen=True):
+    """`lessons` has the label that a person has given it, for each classifier. The subject goes with the excerpt."""
+
+    id: str
+    time: float
+    author: str
+    subject: str | None
+    verdicts: Mapping[str, PastVerdict]
+    lessons: dict[str, str]
+    arrivals: list[Arrival]
+
+
+async def search(
+    engine: Engine, limit: int, anything: str | None = None, id: str | None = None, **terms: str | None
+) -> list[Found]:
+    """The latest first. All that is given must match; `anything` may match as any of the four."""
+    await engine.recorder.flush()
+    given = {kind: text for kind in get_args(Term) if (text := terms.get(kind)) is not None}
+    depth = limit if len(given) + (anything is not None) + (id is not None) == 1 else SCANNED
+    matches = [await engine.history.ids_with(kind, _bare(text), depth) for kind, text in given.items()]
+    if id is not None:
+        matches.append([check_id(id)])
+    if anything is not None:
+        text = _bare(anything)
+        matches.append([each for kind in get_args(Term) for each in await engine.history.ids_with(kind, text, depth)])
+        matches[-1] += re.findall(r"^[0-9a-f]{32}$", text.lower())
+    ids = list(set(matches[0]).intersection(*matches[1:])) if matches else await engine.history.latest_ids(limit)
+    latest = sorted(await engine.history.find_all(ids), key=lambda past: -past.time)[:limit]
+    return await describe_all(engine, latest)
+
+
+async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Found]:
+    ids = [past.id for past in messages]
+    excerpts = await engine.pool.stored.packed_excerpts(ids)
+    taught = {
+        name: await engine.teacher(name).ledger.taught_excerpts(replica.config.labels, ids)
+        for name, replica in engine.replicas.items()
+    }
+    return [
+        Found(
+            past.id,
+            past.time,
+            past.author,
+            unpack_excerpt(excerpts[past.id]).header("subject") if past.id in excerpts else None,
+            past.verdicts,
+            {name: lessons[past.id].lesson.label for name, lessons in taught.items() if past.id in lessons},
+            [_arrival(envelope) for envelope in past.envelopes],
+        )
+        for past in messages
+    ]
+
+
+def _arrival(envelope: Envelope) -> Arrival:
+    return Arrival(
+        envelope.queue_id, envelope.sender, envelope.recipients, envelope.original_recipients, envelope.client
+    )
+
+
+def _bare(typed: str) -> str:
+    """As pasted from a log: `<reader@example.org>` or `4F3A1:`."""
+    return typed.strip().strip("<>:,")

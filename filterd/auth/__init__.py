@@ -1,0 +1,1 @@
+"""Who may do what: tokens and their roles, and sessions on the dashboard."""

@@ -1,1 +1,0 @@
-"""Who may do what, who taught what, and how it is found, taken back, erased and saved."""

@@ -1,0 +1,1 @@
+"""What brings corrections in: Dovecot's spool, forwarded reports and sent mail."""

@@ -1,0 +1,1 @@
+"""Messages and lessons from files: mboxes, Maildirs, folders, indexes and CSV."""

@@ -1,0 +1,45 @@
+"""A message as filterd knows it: its id, its envelope, and its excerpt, the only form in which mail is stored."""
+
+import msgspec
+
+
+class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Every string is valid Unicode, with no lone surrogate.
+
+    `headers` are (lower-case name, decoded and unfolded value), in order. `text` is the start of what a reader sees.
+    `structure` has one item, without white space, for each fact about the MIME tree and the HTML.
+    Where `text` holds a quote or a signature, `new_text` is the rest of it, and `quoted` is the start of the quote.
+    """
+
+    headers: tuple[tuple[str, str], ...] = ()
+    text: str = ""
+    urls: tuple[str, ...] = ()
+    structure: tuple[str, ...] = ()
+    new_text: str = ""
+    quoted: str = ""
+
+    def header(self, name: str) -> str:
+        for found, value in self.headers:
+            if found == name:
+                return value
+        return ""
+
+
+class Message(msgspec.Struct, frozen=True, gc=False):
+    id: str
+    excerpt: Excerpt
+
+
+class Envelope(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An unknown value is empty, and so is the null sender.
+
+    `original_recipients` runs beside `recipients`: each one's ORCPT address. `client` is the address of the host that
+    sent the message to the site. `user` is who logged in to send it, as the mail server says, and never a header.
+    """
+
+    sender: str = ""
+    recipients: tuple[str, ...] = ()
+    original_recipients: tuple[str, ...] = ()
+    queue_id: str = ""
+    client: str = ""
+    user: str = ""

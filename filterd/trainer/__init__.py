@@ -1,0 +1,1 @@
+"""The process that does the slow work: refits, Gibbs passes and the dashboard's jobs."""

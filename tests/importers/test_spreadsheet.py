@@ -1,0 +1,84 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from filterd.errors import FilterdError
+from filterd.importers.columns import Wanted
+from filterd.importers.label_names import LabelNames
+from filterd.importers.spreadsheet import Ticket, read_tickets
+from filterd.mail.reader import read_message
+
+NAMES = LabelNames(["billing", "tech_support"])
+BY_HEADING, BY_NUMBER = Wanted(), Wanted(["1"], "2")
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    file = tmp_path_factory.mktemp("export") / "tickets.csv"
+
+    def read(content, wanted=BY_HEADING, encoding="utf-8"):
+        file.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        tickets, skipped = read_tickets(file, encoding, wanted, NAMES, 300_000)
+        return [(ticket.label, ticket.text.decode()) for ticket in tickets], skipped
+
+    return read
+
+
+@pytest.mark.parametrize("wanted", [BY_HEADING, BY_NUMBER, Wanted(["TEXT"], "team")])
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,team\n"café, twice",billing\ncrash,tech_support',
+        "\ufeffText;Team;;\r\n café, twice ; Billing;;\r\n;;;\r\n\r\ncrash;Tech Support;;\r\n",
+        "sep=|\ntext|team\ncafé, twice|billing\ncrash|tech-support\n",
+        "Tickets, by team\nExported\ttoday\n\ntext\tteam\rcafé, twice\tbilling\rcrash\ttech support\r",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_lessons(read, content, wanted):
+    assert read(content, wanted) == ([("billing", "café, twice"), ("tech_support", "crash")], [])
+
+
+@given(st.lists(st.text('ab ,;\t"\n\ré').map(str.strip).filter(bool), min_size=1), st.sampled_from(",;\t"))
+def test_any_text_survives(read, texts, separator):
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=separator).writerows([("body", "queue"), *((text, "billing") for text in texts)])
+    assert read(saved.getvalue()) == ([("billing", text) for text in texts], [])
+
+
+def test_long_cells_skipped_rows_joined_columns_and_no_header(read):
+    long = "a" * 200_000
+    assert read(f"text,label\n{long},billing\n,billing\nb\n", encoding="utf-16") == ([("billing", long)], [3, 4])
+    assert read("a,billing,b\n", Wanted(["1", "3"], "2")) == ([("billing", "a\n\nb")], [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('text,label\n"a\nb",billing\nc,sales\n', r"row 3 \(line 4\): no label is named 'sales'"),
+        ('text,label\n"a,billing\nb,billing\n', "line 2 opens a quote"),
+        ('text,label\n"a,billing\nb,billing\n5",billing\n', "line 2 opens a quote"),
+        ("label,text\nbilling,a, b\n", "row 2 has more cells"),
+        ("text,body,label\na,b,billing\n", "more than one column.*'text', 'body', 'label'"),
+        ("question,label\na,billing\n", "no column.*'question', 'label'"),
+        (b"text,label\ncaf\xe9,billing\n", "line 2 is not utf-8.*--encoding cp1252"),
+        (b"PK\x03\x04", "save it as CSV"),
+        ("text,label\n", "no row"),
+        pytest.param(f"text,label\n{'a' * 300_001},billing", "row 2: .*size limit", id="large"),
+    ],
+)
+def test_a_fault_is_named(read, content, cause):
+    with pytest.raises(FilterdError, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize("text", ["I paid twice", "Refund: twice", "Subject: x"])
+def test_a_cell_is_text_with_the_id_that_it_has_in_a_file(text):
+    message = Ticket("billing", b"", text.encode()).message()
+    assert (message.id, message.excerpt.text) == (read_message(text.encode()).id, text)
+
+
+def test_texts_that_look_like_a_usual_field_stay_apart():
+    assert Ticket("billing", b"", b"Status: lost").message().id != Ticket("billing", b"", b"Status: paid").message().id
