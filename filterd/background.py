@@ -1,4 +1,4 @@
-"""Long work: off the event loop, and without keeping its memory afterwards."""
+"""Runs long work off the event loop and at low priority, and frees its memory afterwards."""
 
 import asyncio
 import ctypes
@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
+
+LARGE = 256 << 10
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,6 +27,11 @@ async def run_abandonable(work: Callable[P, T], *args: P.args, **kwargs: P.kwarg
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(result)
+
+
+async def work_on(raw: bytes, work: Callable[[bytes], T], timeout: float | None = None) -> T:
+    """Calls `work` on a message. A large one goes to a thread, so that it holds up no other."""
+    return work(raw) if len(raw) <= LARGE else await asyncio.wait_for(run_abandonable(work, raw), timeout)
 
 
 def give_way_to_mail() -> None:

@@ -15,13 +15,10 @@ from prometheus_client.utils import floatToGoString
 
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
-from filterd.engine.counters import BUCKETS, Counters, outcome_series, refusal_series, rule_series, verdict_series
-from filterd.engine.engine import Engine
-from filterd.engine.quality.status import ClassifierStatus, Status, read_status
-from filterd.engine.scoring.verdict import minimums
+from filterd.counters import BUCKETS, Counters, outcome_series, refusal_series, rule_series, verdict_series
+from filterd.engine import ClassifierStatus, Engine, PassReport, Status, minimums
 from filterd.errors import StoreError
 from filterd.model.quality import Figure, LabelQuality
-from filterd.store.passes import PassReport
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 STORE_TIMEOUT = 3
@@ -59,7 +56,7 @@ class _Scrape(Collector):
 
 async def scrape(engine: Engine) -> bytes:
     try:
-        status = await asyncio.wait_for(read_status(engine), STORE_TIMEOUT)
+        status = await asyncio.wait_for(engine.status(), STORE_TIMEOUT)
     except (StoreError, TimeoutError):
         status = None
     metrics = [_gauge("store_up", "Whether Redis answered this scrape.", [], [([], status is not None)])]

@@ -7,15 +7,14 @@ from contextlib import suppress
 import msgspec
 
 from filterd.admin.lessons import LessonFilter, roll_back
-from filterd.engine.engine import Engine
-from filterd.engine.learning.bulk import bring_up_to_date
-from filterd.engine.scoring.recorder import wait_for_other_workers
+from filterd.engine import Engine, wait_for_other_workers
 from filterd.errors import InvalidInputError, StoreError
-from filterd.feedback.spool import Spool
+from filterd.importers.spool import SpoolFolder
 from filterd.mail.message import Excerpt
 from filterd.mail.reader import read_message
 from filterd.store import keys
 from filterd.store.clusters import ShownClusters
+from filterd.store.credentials import TokenStore
 from filterd.store.jobs import Jobs
 from filterd.store.ledger import Ledger
 from filterd.store.packing import unpack_excerpt
@@ -23,7 +22,7 @@ from filterd.store.staging import Staging
 
 
 class Erased(msgspec.Struct, frozen=True):
-    """`messages` were in the history or the pool, `lessons` were on such mail, and `authored` it had taught."""
+    """What was erased: recent `messages`, `lessons` on the address's mail, and the lessons that it `authored`."""
 
     messages: int
     lessons: int
@@ -60,20 +59,11 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
         return in_excerpt(unpack_excerpt(packed))
 
     def in_excerpt(excerpt: Excerpt) -> bool:
-        return is_mentioned(
-            "\n".join(
-                [
-                    *(value for _, value in excerpt.headers),
-                    excerpt.text,
-                    excerpt.new_text,
-                    excerpt.quoted,
-                    *excerpt.urls,
-                ]
-            )
-        )
+        texts = excerpt.text, excerpt.new_text, excerpt.quoted, *excerpt.urls, *(value for _, value in excerpt.headers)
+        return is_mentioned("\n".join(texts))
 
     if engine.config.spool.path and not dry_run:
-        Spool(engine, engine.config.spool.path).erase(
+        SpoolFolder(engine.config.spool.path, engine.config.max_message_size).erase(
             lambda report: is_mentioned(report.author) or in_excerpt(read_message(report.raw).excerpt)
         )
     await wait_for_other_workers()
@@ -96,10 +86,14 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
         return Erased(messages, lessons, authored, compacted=False)
     await engine.history.erase(ids)  # Late, so that a run that is cut short can be repeated and still find them.
     for name in names:
-        await _erase_layer(engine, name)
+        await _erase_guesses(engine, name)
     await ShownClusters(engine.store).erase()
     await Jobs(engine.store).erase()
-    await engine.tokens.forget_author(address)
+    tokens = TokenStore(engine.store)
+    for token in await tokens.all():
+        if token.lower() == address:
+            await tokens.remove(token)
+    await engine.store.call(("DEL", keys.rate(address)))
     return Erased(messages, lessons, authored, await _compact(engine))
 
 
@@ -107,17 +101,17 @@ async def _erase_lessons(engine: Engine, name: str, ids: set[str], dry_run: bool
     teacher = engine.teacher(name)
     taught = ids & await teacher.ledger.ids()
     if not dry_run:
-        await bring_up_to_date(engine, name)
+        await engine.teacher(name).refit_if_outdated()
         await teacher.forget(taught)
         if taught:
             await engine.refit(name, keep_guesses=False)
     return len(taught)
 
 
-async def _erase_layer(engine: Engine, name: str) -> None:
-    """Only once the mail has left the pool, or the next pass would learn it again."""
+async def _erase_guesses(engine: Engine, name: str) -> None:
+    """Call it once the mail has left the pool, or the next Gibbs pass would learn that mail again."""
     async with Staging(engine.store, name).lease():  # A pass that is under way may have read it.
-        has_layer = (await engine.replicas[name].head()).has_layer
+        has_layer = (await engine.replicas[name].state()).has_layer
     if has_layer:
         await engine.refit(name, keep_guesses=False)
 

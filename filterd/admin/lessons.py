@@ -1,5 +1,6 @@
-"""Who taught what: listing lessons, rolling them back, and moving them to another label."""
+"""Lists lessons, rolls them back, moves them to another label, and freezes learning."""
 
+import time
 from collections import Counter
 from functools import partial
 from itertools import count
@@ -8,13 +9,12 @@ from typing import NamedTuple
 import msgspec
 
 from filterd.config.values import SPAM
-from filterd.engine.engine import Engine
-from filterd.engine.learning import precedence
-from filterd.engine.learning.bulk import bring_up_to_date
-from filterd.engine.learning.precedence import Outcome, chain
+from filterd.engine import Engine, Outcome, precedence
 from filterd.errors import InvalidInputError
+from filterd.mail.message import Message
 from filterd.names import check_time, known_name, person_of
 from filterd.store.audits import Audits
+from filterd.store.freeze import Freeze, write_freeze
 from filterd.store.ledger import Lesson, Rank
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import Passes
@@ -94,6 +94,17 @@ async def _list_lessons(engine: Engine, name: str, wanted: LessonFilter, limit: 
     return list(found.values())
 
 
+async def taught_messages(engine: Engine, name: str) -> list[tuple[str, Message]]:
+    """Each lesson's label and message."""
+    stored = await engine.teacher(name).ledger.taught_excerpts(engine.replicas[name].config.labels)
+    return [(lesson.label, Message(id, unpack_excerpt(packed))) for id, (lesson, packed) in stored.items()]
+
+
+async def freeze(engine: Engine, author: str | None) -> None:
+    """Stops all learning, in that author's name. None lets it go on."""
+    await write_freeze(engine.store, None if author is None else Freeze(author, time.time()))
+
+
 async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter, dry_run: bool = False) -> RolledBack:
     """Returns once the model is refitted, since the field weights were fitted to those lessons too."""
     if taken.author is None and taken.since is None:
@@ -106,15 +117,17 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
         if dry_run:
             outcomes.update(foreseen.values())
             continue
-        await bring_up_to_date(engine, name)
+        await engine.teacher(name).refit_if_outdated()
         done = await teacher.revise([id for id in foreseen if foreseen[id] != "unknown"], decide)
         outcomes.update(done)
         audits = Audits(engine.store, name)
         for id, answer in (await audits.answers()).items():
             if taken.matches(answer):
                 await audits.set_answer(id, None)
-        if times := [each.time for lesson in lessons.values() for each in chain(lesson) if taken.matches(each)]:
-            # A pass that ran since has guessed by those lessons, so the next one starts afresh.
+        if times := [
+            each.time for lesson in lessons.values() for each in precedence.chain(lesson) if taken.matches(each)
+        ]:
+            # If a Gibbs pass has relied on those lessons, its guesses go too.
             last_pass = await Passes(engine.store, name).report()
             await engine.refit(name, keep_guesses=not last_pass or last_pass.time < min(times))
     return RolledBack(outcomes["forgotten"], outcomes["restored"], outcomes["known"])
@@ -131,7 +144,7 @@ async def relabel(engine: Engine, name: str, typed_old: list[str], typed_new: st
     olds = [old if old in stored else known_name(old, [*labels, *stored], "label") for old in typed_old]
     if new in olds:
         raise InvalidInputError(f"{new} cannot be moved to itself")
-    await bring_up_to_date(engine, name)
+    await engine.teacher(name).refit_if_outdated()
     moved = sum([await teacher.relabel(old, new) for old in olds])
     await engine.refit(name)
     return moved

@@ -6,7 +6,7 @@ from typing import get_args
 
 import msgspec
 
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.mail.message import Envelope
 from filterd.names import check_id
 from filterd.store.history import PastMessage, PastVerdict, Term
@@ -16,6 +16,8 @@ SCANNED = 100_000  # Where several terms must all match, the most that is read o
 
 
 class Arrival(msgspec.Struct, frozen=True):
+    """One of the times that a message came."""
+
     queue_id: str
     sender: str
     recipients: tuple[str, ...]
@@ -23,8 +25,8 @@ class Arrival(msgspec.Struct, frozen=True):
     client: str
 
 
-class Found(msgspec.Struct, frozen=True):
-    """`lessons` has the label that a person has given it, for each classifier. The subject goes with the excerpt."""
+class SearchResult(msgspec.Struct, frozen=True):
+    """A past message. `lessons` has its taught label by classifier. `subject` is None once the excerpt is gone."""
 
     id: str
     time: float
@@ -37,7 +39,7 @@ class Found(msgspec.Struct, frozen=True):
 
 async def search(
     engine: Engine, limit: int, anything: str | None = None, id: str | None = None, **terms: str | None
-) -> list[Found]:
+) -> list[SearchResult]:
     """The latest first. All that is given must match; `anything` may match as any of the four."""
     await engine.recorder.flush()
     given = {kind: text for kind in get_args(Term) if (text := terms.get(kind)) is not None}
@@ -54,7 +56,7 @@ async def search(
     return await describe_all(engine, latest)
 
 
-async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Found]:
+async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[SearchResult]:
     ids = [past.id for past in messages]
     excerpts = await engine.pool.stored.packed_excerpts(ids)
     taught = {
@@ -62,7 +64,7 @@ async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Foun
         for name, replica in engine.replicas.items()
     }
     return [
-        Found(
+        SearchResult(
             past.id,
             past.time,
             past.author,

@@ -4,8 +4,8 @@ import hmac
 import secrets
 from typing import NamedTuple
 
-from filterd.auth.tokens import Caller, digest
-from filterd.engine.engine import Engine
+from filterd.auth.tokens import Caller, TokenRegistry, digest
+from filterd.store.connection import Store
 from filterd.store.credentials import SessionStore, StoredSession
 
 LIFETIME = 12 * 3600
@@ -16,6 +16,8 @@ def signature(key: str, text: str) -> str:
 
 
 class Session(NamedTuple):
+    """A signed-in browser. `secret` signs its forms."""
+
     caller: Caller
     secret: str
 
@@ -27,9 +29,9 @@ class Session(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, engine: Engine) -> None:
-        self._tokens = engine.tokens
-        self._stored = SessionStore(engine.store)
+    def __init__(self, store: Store, tokens: TokenRegistry) -> None:
+        self._tokens = tokens
+        self._stored = SessionStore(store)
 
     async def open(self, token: bytes) -> str | None:
         """The cookie, or None for a token that is not known."""

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from filterd.config.schema import Config
-from filterd.errors import ForbiddenError, InvalidInputError, NotFoundError
+from filterd.errors import ForbiddenError, InvalidInputError, StoreError
 from filterd.names import check_author, known_name
-from filterd.store import keys
 from filterd.store.connection import Store
 from filterd.store.credentials import Role, StoredToken, TokenStore
 
@@ -23,6 +22,8 @@ TOKEN_FILE = "admin-token"
 
 
 class Caller(NamedTuple):
+    """The holder of a token."""
+
     name: str
     role: Role
 
@@ -42,19 +43,22 @@ def digest(token: bytes) -> str:
 
 
 class TokenRegistry:
-    def __init__(self, store: Store, admin_token: str) -> None:
+    def __init__(self, store: Store, admin_token: str = "") -> None:
         self.stored = TokenStore(store)
-        self._store = store
         self._admin = {digest(admin_token.encode()): ADMIN} if admin_token else {}
         self.by_digest = self._admin
 
     def caller(self, token: bytes) -> Caller | None:
-        """The time that it takes tells only of the digest, which gives no token away."""
+        """The lookup is by digest, so its timing gives no token away."""
         return self.by_digest.get(digest(token))
 
     async def sync(self) -> None:
         named = await self.stored.all()
         self.by_digest = {token.digest: Caller(name, token.role) for name, token in named.items()} | self._admin
+
+    async def try_sync(self) -> None:
+        with suppress(StoreError):  # The engine logs that the store is away.
+            await self.sync()
 
     async def add(self, typed_name: str, typed_role: str) -> tuple[Caller, str]:
         """Returns the token, which cannot be found out later."""
@@ -71,11 +75,6 @@ class TokenRegistry:
         name = known_name(typed, await self.stored.all(), "token")
         await self.stored.remove(name)
         return name
-
-    async def forget_author(self, name: str) -> None:
-        with suppress(NotFoundError):
-            await self.revoke(name)
-        await self._store.call(("DEL", keys.rate(name)))
 
 
 def admin_token(config: Config) -> str:

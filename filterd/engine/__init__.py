@@ -1,1 +1,54 @@
-"""Classify, learn, forget, explain and refit: the one API that every door calls."""
+"""Classify, learn, forget, explain, refit and Gibbs pass. Other packages import only what is named here."""
+
+from filterd.engine.engine import Engine
+from filterd.engine.in_memory import InMemoryClassifier, sample_reader
+from filterd.engine.learning import precedence
+from filterd.engine.learning.precedence import Outcome
+from filterd.engine.learning.refit import has_doubled, is_contradicted, restore_model
+from filterd.engine.quality.overview import BASES, KINDS, Detail, Trend
+from filterd.engine.quality.status import ClassifierStatus, Status
+from filterd.engine.quality.window import Basis, RuleQuality, Window, rule_quality
+from filterd.engine.scoring.explain import Explanation, deciding_words
+from filterd.engine.scoring.recorder import wait_for_other_workers
+from filterd.engine.scoring.routing import ROUTED_HEADER, Move, plan_moves, was_routed
+from filterd.engine.scoring.verdict import Classification, Verdict, Verdicts, logit, minimums
+from filterd.store.history import PastVerdict
+from filterd.store.ledger import Lesson, Rank
+from filterd.store.passes import PassReport
+
+__all__ = [
+    "BASES",
+    "KINDS",
+    "ROUTED_HEADER",
+    "Basis",
+    "Classification",
+    "ClassifierStatus",
+    "Detail",
+    "Engine",
+    "Explanation",
+    "InMemoryClassifier",
+    "Lesson",
+    "Move",
+    "Outcome",
+    "PassReport",
+    "PastVerdict",
+    "Rank",
+    "RuleQuality",
+    "Status",
+    "Trend",
+    "Verdict",
+    "Verdicts",
+    "Window",
+    "deciding_words",
+    "has_doubled",
+    "is_contradicted",
+    "logit",
+    "minimums",
+    "plan_moves",
+    "precedence",
+    "restore_model",
+    "rule_quality",
+    "sample_reader",
+    "wait_for_other_workers",
+    "was_routed",
+]

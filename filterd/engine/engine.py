@@ -1,32 +1,41 @@
-"""The engine: one process's way to classify, teach and explain, whichever door the request came through."""
+"""The engine: how one process classifies, learns, forgets, explains and refits, whoever asks.
+
+Classifying needs no Redis once the counts are loaded. Everything else raises a FilterdError if it cannot be done.
+"""
 
 import asyncio
 import logging
 import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
-from filterd.auth.tokens import TokenRegistry
 from filterd.config.schema import Config
-from filterd.engine.counters import Counters
-from filterd.engine.learning.eviction import trim
+from filterd.counters import Counters
+from filterd.engine.learning import bulk, precedence
 from filterd.engine.learning.pool import Pool
-from filterd.engine.learning.refit import refit
+from filterd.engine.learning.precedence import Outcome, Teach
 from filterd.engine.learning.teaching import Teacher
+from filterd.engine.quality.overview import Overview
+from filterd.engine.quality.review import Review
+from filterd.engine.quality.status import Status, classifier_status
+from filterd.engine.scoring.classifier import Query, sample_of
 from filterd.engine.scoring.explain import Explanation, explain
 from filterd.engine.scoring.recorder import Recorder, wait_for_other_workers
 from filterd.engine.scoring.replica import Replica
-from filterd.engine.scoring.scorer import NO_ENVELOPE, Scorer, work_on
+from filterd.engine.scoring.routing import follows_threads
+from filterd.engine.scoring.scorer import NO_ENVELOPE, Scorer
 from filterd.engine.scoring.verdict import Classification
-from filterd.errors import NotFoundError, StoreError, describe
-from filterd.mail.message import Excerpt, Message
+from filterd.errors import FilterdError, NotFoundError, StoreError, describe
+from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.names import check_id, known_name
 from filterd.store.connection import Store
-from filterd.store.counts import Generation
+from filterd.store.counts import Generation, ModelState
+from filterd.store.freeze import read_freeze
 from filterd.store.history import History
 from filterd.store.packing import unpack_excerpt
-
-__all__ = ["NO_ENVELOPE", "Classification", "Engine", "work_on"]
+from filterd.store.passes import PassReport
 
 SYNC_INTERVAL = 0.25
 
@@ -34,23 +43,22 @@ log = logging.getLogger("filterd")
 
 
 class Engine:
-    def __init__(self, config: Config, store: Store, counters: Counters | None = None, admin_token: str = "") -> None:
+    def __init__(self, config: Config, store: Store, counters: Counters | None = None) -> None:
         self.config = config
         self.store = store
         self.counters = counters or Counters(config)
         self.history = History(store, config.history)
         self.pool = Pool(store, config.history)
-        self.recorder = Recorder(self.history, self.counters)
-        self.replicas = {name: Replica(store, name, each) for name, each in config.classifiers.by_name().items()}
-        self._teachers = {name: Teacher(store, replica, config) for name, replica in self.replicas.items()}
-        self.tokens = TokenRegistry(store, admin_token)
+        classifiers = config.classifiers.by_name().items()
+        self.replicas = {name: Replica(store, name, each, config.authserv_id) for name, each in classifiers}
+        self.recorder = Recorder(self.history, self.counters, [name for name, c in classifiers if follows_threads(c)])
+        self.overview = Overview(store, self.replicas, self.recorder, self.status)
+        self._teachers = {name: Teacher(replica, config) for name, replica in self.replicas.items()}
         self._scorer = Scorer(config, self.replicas, self.counters, self.recorder)
-        self.rulebooks = self._scorer.rulebooks
         self.classify = self._scorer.classify
-        self.judge = self._scorer.judge
-        self.score = self._scorer.score
 
     def name(self, typed: str) -> str:
+        """A classifier's name as the configuration spells it."""
         return known_name(typed, self.replicas, "classifier")
 
     def names(self, typed: str | None) -> list[str]:
@@ -60,9 +68,24 @@ class Engine:
     def teacher(self, classifier: str) -> Teacher:
         return self._teachers[self.name(classifier)]
 
+    def review(self, classifier: str) -> Review:
+        return Review(self.teacher(classifier), self.pool, self.recorder)
+
     @property
     def can_score(self) -> bool:
         return all(map(self._scorer.usable, self.replicas))
+
+    async def scan(
+        self, raw: bytes, envelope: Envelope | None = None, *, record: bool = True, caller: str = ""
+    ) -> Classification:
+        """Reads and classifies a message. It never raises: a fault or a time-out gives `unscored`.
+
+        Only a message with an envelope is recorded in the history, where it counts as delivered.
+        """
+        result = await self._scorer.scan(raw, envelope or NO_ENVELOPE, caller)
+        if envelope is not None and record:
+            self.recorder.add(result)
+        return result
 
     async def explain(self, classifier: str, message: Message, person: str = "") -> Explanation:
         name = self.name(classifier)
@@ -71,9 +94,11 @@ class Engine:
         envelope = NO_ENVELOPE
         with suppress(StoreError):  # Rules may turn on the client, which only the history knows.
             envelope = past.envelopes[0] if (past := await self.history.find(message.id)) else envelope
-        rules = self.rulebooks[name].fired(message.excerpt, envelope)
+        rules = self.replicas[name].rulebook.fired(message.excerpt, envelope)
         threads = await self._scorer.thread_labels(message, envelope)
-        return explain(name, usable, message, rules, threads.get(name), person)
+        return explain(
+            name, usable, Query(message, sample_of(message.excerpt, usable.recipe), rules, threads.get(name)), person
+        )
 
     async def recall(self, id: str) -> Message:
         """A recent or taught message, by its id."""
@@ -86,21 +111,65 @@ class Engine:
             raise NotFoundError(f"no recent or taught message has the id {id}: give the message itself")
         return Message(id, excerpt)
 
-    async def refit(self, classifier: str, unless_after: str = "", keep_guesses: bool = True) -> Generation:
-        """What Gibbs passes taught the spam classifier outlasts a refit, unless they are switched off."""
-        name, keep_guesses = self.name(classifier), keep_guesses and self.config.gibbs.enabled
-        generation = await refit(self.store, name, self.replicas[name].config, unless_after, keep_guesses)
-        return await self.refit(name) if await self._teachers[name].respell() else generation
+    async def learn_many(
+        self,
+        classifier: str,
+        lessons: Iterable[tuple[str, Message]],
+        author: str,
+        how: Teach = precedence.teach,
+        may_rule: bool = False,
+        dry_run: bool = False,
+    ) -> tuple[Counter[Outcome], int]:
+        """Returns what became of the lessons, and how many were evicted. With `may_rule`, a single one is a ruling."""
+        teacher = self.teacher(classifier)
+        if dry_run:
+            return await bulk.dry_run(teacher, lessons, may_rule), 0
+        try:
+            outcomes = await bulk.teach(teacher, lessons, author, how, may_rule)
+        except FilterdError:  # If reading failed part of the way, what was stored is counted too.
+            await self.catch_up(classifier)
+            raise
+        return outcomes, await self.catch_up(classifier)
 
-    async def trim(self, classifier: str) -> int:
-        name = self.name(classifier)
-        return await trim(self._teachers[name], self.replicas[name], self.config.store.max_lessons)
+    async def forget_many(self, classifier: str, ids: Iterable[str]) -> Counter[Outcome]:
+        return await bulk.forget(self.teacher(classifier), ids)
+
+    async def catch_up(self, classifier: str) -> int:
+        """Does now what the trainer would: a refit if one is needed, and eviction. Returns the number evicted."""
+        await self.teacher(classifier).refit_if_outdated()
+        await bulk.count_stored(self.teacher(classifier))
+        return await self.evict(classifier)
+
+    async def evict(self, classifier: str) -> int:
+        return await bulk.evict(self.teacher(classifier), self.config.store.max_lessons)
+
+    async def refit(self, classifier: str, unless_after: str = "", keep_guesses: bool = True) -> Generation:
+        return await self.teacher(classifier).refit(unless_after, keep_guesses)
+
+    async def gibbs_pass(
+        self,
+        classifier: str,
+        seed: int = 0,
+        progress: Callable[[float], None] = lambda _: None,
+        is_due: Callable[[ModelState, PassReport | None], bool] = lambda *_: True,
+    ) -> PassReport | None:
+        """`is_due` is asked once the lease is held, with the last report: another host may just have run the pass."""
+        from filterd.engine.learning.gibbs_pass import GibbsPass  # It needs SciPy, which workers do not load.
+
+        return await GibbsPass(self.teacher(classifier), self.config, seed, progress).run(is_due)
+
+    async def status(self) -> Status:
+        await self.recorder.flush()
+        days, pool = self.config.history.days, self.pool.stored
+        classifiers = {name: await classifier_status(self.history, each, days) for name, each in self.replicas.items()}
+        return Status(
+            self.store.name, await read_freeze(self.store), await pool.size(), await pool.drift(), classifiers
+        )
 
     async def sync(self) -> None:
         started = time.time()
         for replica in self.replicas.values():
             await replica.sync()
-        await self.tokens.sync()
         self.counters.set("synced_at", started)
 
     async def try_sync(self) -> None:

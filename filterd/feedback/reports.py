@@ -7,9 +7,10 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from filterd.background import work_on
 from filterd.config.schema import AuthenticatedConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.engine import Engine, work_on
+from filterd.engine import Engine
 from filterd.errors import NotFoundError
 from filterd.mail.message import Envelope, Message
 from filterd.mail.mime import MAX_PARTS

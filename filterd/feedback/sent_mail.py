@@ -8,8 +8,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from filterd.background import work_on
 from filterd.config.values import HAM, SPAM
-from filterd.engine.engine import Engine, work_on
+from filterd.engine import Engine
 from filterd.errors import FilterdError, describe
 from filterd.mail.message import Message
 from filterd.mail.reports import read_own_words
@@ -41,6 +42,5 @@ async def _teach(engine: Engine, raw: bytes, author: str) -> None:
 
 async def _teach_if_new(engine: Engine, message: Message, author: str) -> None:
     teacher = engine.teacher(SPAM)
-    [entry] = await teacher.ledger.entries([message.id])
-    if entry is None and await teacher.learn(HAM, message, author, "report") == "moved":
+    if not await teacher.lesson(message.id) and await teacher.learn(HAM, message, author, "report") == "moved":
         await teacher.withdraw(message.id, author)  # Someone reported it between those two calls.

@@ -5,12 +5,11 @@ One that cannot be read or stored raises a FilterdError.
 
 import logging
 
-from filterd.engine.engine import Engine, work_on
-from filterd.engine.learning.precedence import Outcome
+from filterd.background import work_on
+from filterd.engine import Engine, Outcome, Rank
 from filterd.importers.sources import only_message
 from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
-from filterd.store.ledger import Rank
 
 OUTRANKED = "an admin has ruled on this message, and that label stands"
 

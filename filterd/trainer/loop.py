@@ -10,14 +10,13 @@ from functools import partial
 from typing import NoReturn
 
 from filterd.background import give_memory_back
-from filterd.engine.engine import Engine
-from filterd.engine.learning.gibbs_pass import gibbs_pass
+from filterd.engine import Engine
 from filterd.errors import StoreError, describe
 from filterd.store.freeze import read_freeze
 from filterd.store.passes import Passes
 from filterd.trainer.schedule import pass_is_due, why_refit
 
-GLANCE, GLANCES_A_ROUND = 0.25, 8
+POLL, POLLS_A_ROUND = 0.25, 8
 REST_AFTER_FAULT = 30
 DRIFT_INTERVAL, DRIFT_RETRY = 300, 5
 
@@ -31,7 +30,7 @@ async def train_forever(engine: Engine) -> NoReturn:
             sizes = await _sizes(engine)
             for name in engine.replicas:
                 await _train(engine, name, started)
-            await engine.history.write([])
+            await engine.history.write([])  # Drops expired mail, even if none has come.
             if time.time() > drift_due:
                 drift_due = time.time() + (DRIFT_INTERVAL if await engine.pool.measure_drift() else DRIFT_RETRY)
                 give_memory_back()
@@ -44,9 +43,9 @@ async def train_forever(engine: Engine) -> NoReturn:
 
 
 async def _rest(engine: Engine, sizes: list[dict[str, int]]) -> None:
-    """Lessons cut it short, since a young model gains much from a prompt refit. Nothing else is urgent."""
-    for _ in range(GLANCES_A_ROUND):
-        await asyncio.sleep(GLANCE)
+    """Waits between rounds. A new lesson ends the wait, since a young model gains much from a prompt refit."""
+    for _ in range(POLLS_A_ROUND):
+        await asyncio.sleep(POLL)
         if await _sizes(engine) != sizes:
             return
 
@@ -57,21 +56,21 @@ async def _sizes(engine: Engine) -> list[dict[str, int]]:
 
 async def _train(engine: Engine, name: str, started: float) -> None:
     replica, now = engine.replicas[name], time.time()
-    head = await replica.head()
+    state = await replica.state()
     sizes = await engine.teacher(name).ledger.sizes()
     is_due = partial(pass_is_due, engine.config.gibbs, started, now)
-    if reason := why_refit(replica.config, head, sizes, started, now):
-        generation = await engine.refit(name, unless_after=head.generation.origin)
+    if reason := why_refit(replica.recipe, state, sizes, started, now):
+        generation = await engine.refit(name, unless_after=state.generation.origin)
         log.info("refitted %s from %d lessons, since %s", name, generation.lessons, reason)
         for label in (await engine.teacher(name).ledger.sizes()).keys() - replica.config.labels:
             log.warning("%s has lessons of %s, which is not in the configuration; they are kept", name, label)
-    elif head.uncounted_at:
+    elif state.uncounted_at:
         return
-    elif sum(sizes.values()) > engine.config.store.max_lessons and (evicted := await engine.trim(name)):
+    elif sum(sizes.values()) > engine.config.store.max_lessons and (evicted := await engine.evict(name)):
         log.info("evicted %d lessons from %s to stay within store.max_lessons", evicted, name)
     elif (
-        is_due(head, await Passes(engine.store, name).report())
+        is_due(state, await Passes(engine.store, name).report())
         and not await read_freeze(engine.store)
-        and (report := await gibbs_pass(engine, name, wanted=is_due))
+        and (report := await engine.gibbs_pass(name, is_due=is_due))
     ):
         log.info("the Gibbs pass on %s: %s", name, report.summary())

@@ -39,6 +39,8 @@ def draw(arrivals: Mapping[str, float], limit: int, seed: int) -> list[str]:
 
 
 class Pool:
+    """The excerpts of recent mail, which Gibbs passes, clustering and review read."""
+
     def __init__(self, store: Store, config: HistoryConfig) -> None:
         self.stored = PoolStore(store)
         self._store = store
@@ -57,7 +59,7 @@ class Pool:
     async def unlabeled(self, classifier: str, limit: int, seed: int = 0) -> Sequence[Message]:
         taught = await Ledger(self._store, classifier).ids()
         arrivals = {id: time for id, time in (await self.stored.arrivals()).items() if id not in taught}
-        return await self._messages(draw(arrivals, limit, seed))
+        return await self.messages(draw(arrivals, limit, seed))
 
     async def settled(self, config: GibbsConfig) -> list[str]:
         """The ids of the latest mail that has had time to be corrected, the oldest first."""
@@ -75,14 +77,15 @@ class Pool:
             ids, yesterday = sorted(arrivals, key=arrivals.__getitem__), time.time() - DAY
             first_of_today = max(sum(arrival < yesterday for arrival in arrivals.values()), len(ids) // 2)
             # Ids are hashes, so the lowest are a random sample.
-            usual = await self._messages(sorted(ids[:first_of_today])[: DRIFT_SAMPLES.stop])
-            today = await self._messages(sorted(ids[first_of_today:])[: DRIFT_SAMPLES.stop])
+            usual = await self.messages(sorted(ids[:first_of_today])[: DRIFT_SAMPLES.stop])
+            today = await self.messages(sorted(ids[first_of_today:])[: DRIFT_SAMPLES.stop])
             if min(len(usual), len(today)) >= DRIFT_SAMPLES.start:
                 drift = Drift(kl_divergence(_word_counts(today), _word_counts(usual)), len(today))
         await self.stored.set_drift(drift)
         return drift
 
-    async def _messages(self, ids: Sequence[str]) -> Sequence[Message]:
+    async def messages(self, ids: Sequence[str]) -> Sequence[Message]:
+        """Those that are still in the pool."""
         packed = await self.stored.packed_excerpts(ids)
         return Mapped(lambda id: Message(id, unpack_excerpt(packed[id])), list(packed))
 

@@ -1,6 +1,6 @@
-"""Whose word stands on a message. Pure functions from the lesson that it has to the lesson that it should have.
+"""Which lesson stands when a message has several. Pure functions from its lesson now to its lesson afterwards.
 
-A lesson carries those that gave way to it, so that taking one back brings back the next, and no person's word is lost.
+A lesson carries those that gave way to it, so that taking one back brings back the next, and no report is lost.
 """
 
 from collections import Counter
@@ -34,7 +34,9 @@ def teach(new: Lesson, before: Lesson | None) -> Decision:
         after = before
     else:
         at = next((at for at, each in enumerate(lessons) if not _outranks(each, new)), len(lessons))
-        at = max(at, new.rank == "bulk" and before.label == new.label)  # A folder that agrees takes nobody's place.
+        at = max(
+            at, new.rank == "bulk" and before.label == new.label
+        )  # A folder that agrees stays behind the standing lesson.
         after = _linked(_shortened([*lessons[:at], new, *lessons[at:]]))
     return "outranked" if after.label != new.label else "known" if before.label == new.label else "moved", after
 
@@ -88,9 +90,9 @@ def _outranks(lesson: Lesson, other: Lesson) -> bool:
 
 
 def _shortened(lessons: list[Lesson]) -> list[Lesson]:
-    """A long chain drops a word that its author has since replaced: the earliest of whoever has said the most."""
-    speakers = [(person_of(lesson.author), lesson.rank) for lesson in lessons]
-    [(busiest, times)] = Counter(speakers).most_common(1)
+    """Past MAX_CHAIN, drops the earliest lesson of whoever gave the most, since a later one has replaced it."""
+    authors = [(person_of(lesson.author), lesson.rank) for lesson in lessons]
+    [(busiest, times)] = Counter(authors).most_common(1)
     if len(lessons) > MAX_CHAIN and times > 1:
-        del lessons[max(at for at, speaker in enumerate(speakers) if speaker == busiest)]
+        del lessons[max(at for at, author in enumerate(authors) if author == busiest)]
     return lessons

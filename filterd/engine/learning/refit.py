@@ -6,44 +6,83 @@ Lessons go on arriving meanwhile. The refit takes them in afterwards, and makes 
 import time
 from collections.abc import Callable, Mapping
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from filterd.background import run_abandonable
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.learning.gain import LESSONS_JUDGED, fitness
 from filterd.engine.learning.replay import replay
-from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for, sample_of
+from filterd.engine.scoring.classifier import FITNESS_SAMPLE, Classifier, recipe_for, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.model.bayes import Sample
 from filterd.model.guesses import Guesses
+from filterd.store.backup_file import SavedClassifier, SavedLesson
 from filterd.store.connection import Store
-from filterd.store.counts import Counted, Counts, Gain, Generation
+from filterd.store.counts import Counted, Gain, Generation, new_origin
 from filterd.store.ledger import Ledger, Lesson, TaughtExcerpt
 from filterd.store.packing import unpack_excerpt
+from filterd.store.passes import Passes
 from filterd.store.staging import Staging
 
-FEW = 50  # So few lessons are taken in during the pause, which keeps it short.
+FIRST_REFIT = 16
+# So many lessons that contradict the model call for a refit, or this share of a ledger whose refit takes long.
+CONTRADICTIONS, CONTRADICTED_SHARE = 5, 0.001
+FEW = 50  # Lessons are paused only once so few are left to take in, which keeps the pause short.
 
-Sampler = Callable[[str], Sample]
-Fit = Callable[[ClassifierConfig, int, Mapping[str, Lesson], Sampler, Guesses | None], Classifier]
+Build = Callable[[ClassifierConfig, int, Mapping[str, Lesson], Callable[[str], Sample], Guesses | None], Classifier]
+
+
+def has_doubled(sizes: Mapping[str, int], generation: Generation) -> bool:
+    """Whether any label's lessons have. When all ham is taught before all spam, the total may never double again."""
+    return any(
+        sizes.get(label, 0) >= max(FIRST_REFIT, 2 * generation.sizes.get(label, 0))
+        for label in generation.recipe.labels
+    )
+
+
+def is_contradicted(contradictions: int, generation: Generation) -> bool:
+    """Whether enough lessons have gone against the model for a refit, which weighs each of them afresh."""
+    return contradictions >= max(CONTRADICTIONS, CONTRADICTED_SHARE * generation.lessons)
 
 
 async def refit(
-    store: Store,
-    name: str,
-    config: ClassifierConfig,
-    unless_after: str = "",
-    keep_guesses: bool = False,
-    fit: Fit = replay,
+    replica: Replica, unless_after: str = "", keep_guesses: bool = False, build: Build = replay
 ) -> Generation:
-    """With `unless_after`, the origin of a generation, a later one that another trainer published will do."""
-    staging = Staging(store, name)
+    """`unless_after` is a generation's origin: if another trainer has replaced that one meanwhile, nothing is done."""
+    staging = Staging(replica.store, replica.name)
     async with staging.lease():
-        current = (await Counts(store, name).head(first_generation(config))).generation
+        current = (await replica.state()).generation
         if unless_after not in ("", current.origin):
             return current
-        return await _Refit(store, name, staging, config).run(current, keep_guesses, fit)
+        return await _Refit(replica.store, replica.name, staging, replica.config).run(current, keep_guesses, build)
+
+
+async def restore_model(
+    replica: Replica, saved: SavedClassifier, lessons: Mapping[str, SavedLesson], days: float
+) -> None:
+    """Publishes a backup's very counts, weights and guesses, so that the verdicts are the same as before."""
+
+    def build(
+        config: ClassifierConfig, number: int, ledger: Mapping[str, Lesson], sample: Callable[[str], Sample], _: object
+    ) -> Classifier:
+        classifier = Classifier(config, replace(saved.generation, number=number, origin=new_origin()))
+        same = {id: each.increment for id, each in lessons.items() if each.increment and ledger.get(id) == each.lesson}
+        for id in sorted(ledger, key=lambda id: (id not in same, id)):
+            if id in same:
+                classifier.count(id, Counted(sample(id).distinct(), same[id]))
+            else:
+                classifier.count(id, classifier.counts_for(id, sample(id), ledger[id]))
+        return classifier
+
+    # The backup's guesses may hold this pool's mail already, so what was absorbed is not read again.
+    absorbed = (await Passes(replica.store, replica.name).absorbed()).copy()
+    absorbed["mass"] = absorbed["step"] = 0
+    generation = await refit(replica, build=build)
+    if saved.layer and saved.last_pass:
+        staging = Staging(replica.store, replica.name)
+        async with staging.lease():
+            report = replace(saved.last_pass, generation=generation.number)
+            await staging.record_pass(report, saved.layer, absorbed.tobytes(), days)
 
 
 class _Refit:
@@ -57,7 +96,7 @@ class _Refit:
         self._config = config
         self._recipe = recipe_for(config)
 
-    async def run(self, current: Generation, keep_guesses: bool, fit: Fit) -> Generation:
+    async def run(self, current: Generation, keep_guesses: bool, build: Build) -> Generation:
         await self._staging.begin()
         await self._ledger.unnote_renamed(self._recipe.labels)
         # A lesson whose label has left the configuration stays in the ledger, uncounted.
@@ -66,7 +105,9 @@ class _Refit:
         before = await Replica(self._store, self._name, self._config).sync() if current.recipe == self._recipe else None
         guesses = before.guesses if before and keep_guesses else None
         # In a thread, so that the lease is renewed meanwhile.
-        self._classifier = await run_abandonable(fit, self._config, current.number + 1, lessons, self._sample, guesses)
+        self._classifier = await run_abandonable(
+            build, self._config, current.number + 1, lessons, self._sample, guesses
+        )
         gain = self._gain(before) if lessons and before and before.sizes.total() else None
         del before
         if self._classifier.guesses:
@@ -79,15 +120,15 @@ class _Refit:
                 continue
             await self._staging.pause_lessons()
             await self._take_in_touched()
-            generation = msgspec.structs.replace(self._classifier.generation, time=time.time(), gain=gain)
+            generation = replace(self._classifier.generation, time=time.time(), gain=gain)
             if await self._staging.publish(generation):
                 return generation
 
     def _gain(self, before: Classifier) -> Gain:
         """Ids are hashes, so the highest are a random sample."""
-        ids = sorted(self._lessons)[-LESSONS_JUDGED:]
-        judged = {id: (self._lessons[id].lesson.label, self._sample(id)) for id in ids}
-        return Gain(len(ids), fitness(before, judged), fitness(self._classifier, judged))
+        ids = sorted(self._lessons)[-FITNESS_SAMPLE:]
+        sample = {id: (self._lessons[id].lesson.label, self._sample(id)) for id in ids}
+        return Gain(len(ids), before.fitness(sample), self._classifier.fitness(sample))
 
     def _sample(self, id: str) -> Sample:
         return sample_of(unpack_excerpt(self._lessons[id].packed_excerpt), self._recipe)
@@ -104,7 +145,7 @@ class _Refit:
                 self._classifier.uncount(id, changes[-1])
             if taught := lessons.get(id):
                 self._lessons[id] = taught
-                changes.append(self._classifier.weigh(id, self._sample(id), taught.lesson))
+                changes.append(self._classifier.counts_for(id, self._sample(id), taught.lesson))
                 self._classifier.count(id, changes[-1])
         await self._restage(changes)
         await self._staging.drop_increments(ids)

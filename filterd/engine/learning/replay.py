@@ -72,7 +72,7 @@ def _on_the_initial_scale(fitted: Fit, initial: tuple[float, ...]) -> Weights:
 
 
 def _held_out(fitted: Fit, weights: Weights, judged: list[Lesson], has_deliveries: bool) -> Floats:
-    """Folders are a fair sample of mail. Rulings tend to be the model's mistakes, so they only stand in for them."""
+    """Scores to calibrate on. Rulings tend to be on the model's mistakes, so they count only if folders are too few."""
     scores = np.diff(fitted.evidences, axis=1)[:, 0] @ weights.fields
     labels = np.array([fitted.increments[at].label for at in fitted.judged], np.intp) == np.arange(2)[:, None]
     chosen = labels & np.array([lesson.rank != "ruling" for lesson in judged], bool)

@@ -12,25 +12,26 @@ from typing import NamedTuple
 from filterd.config.schema import Config
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
+from filterd.engine.learning.refit import refit
 from filterd.engine.scoring.classifier import Classifier, claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
-from filterd.engine.scoring.threads import follows_threads, own_thread_keys
+from filterd.engine.scoring.routing import follows_threads, own_thread_keys
 from filterd.errors import StoreError
 from filterd.features.tokenizer import FEATURE_VERSION
 from filterd.mail.message import Excerpt, Message
 from filterd.names import known_name
 from filterd.sequences import batches
-from filterd.store.connection import Store
+from filterd.store.counts import Generation
 from filterd.store.history import History
 from filterd.store.ledger import NO_SLOTS, Edit, Entry, Gate, Ledger, Lesson, Rank
 from filterd.store.packing import pack_excerpt, unpack_excerpt
 
-PATIENCE = 15
+REFIT_WAIT = 15
 EDITS_A_CALL = 200
 
 
 class _Revision(NamedTuple):
-    """`excerpt` is used if the message has no lesson. One that has keeps its excerpt, so that undoing is exact."""
+    """A change to one message's lesson. A taught message keeps its first excerpt, so that undoing is exact."""
 
     id: str
     decide: Callable[[Lesson | None], Decision]
@@ -42,14 +43,22 @@ class _AwaitsRefitError(Exception):
 
 
 class Teacher:
-    def __init__(self, store: Store, replica: Replica, config: Config) -> None:
-        self.ledger = Ledger(store, replica.name)
-        self._history = History(store, config.history)
-        self._replica = replica
+    """Makes every change to one classifier's lessons."""
+
+    def __init__(self, replica: Replica, config: Config) -> None:
+        self.ledger = Ledger(replica.store, replica.name)
+        self.replica = replica
+        self._history = History(replica.store, config.history)
+        self._keeps_guesses = config.gibbs.enabled
         self._rate_limit = config.learning.rate_limit
 
     def label(self, typed: str) -> str:
-        return known_name(typed, self._replica.config.labels, "label")
+        return known_name(typed, self.replica.config.labels, "label")
+
+    async def lesson(self, id: str) -> Lesson | None:
+        """The one that stands on a message."""
+        [entry] = await self.ledger.entries([id])
+        return entry.lesson if entry else None
 
     async def learn(
         self, label: str, message: Message, author: str, rank: Rank = "ruling", how: Teach = precedence.teach
@@ -65,42 +74,53 @@ class Teacher:
         return await self._learn(lessons, author, "bulk", how, at_once=False)
 
     async def forget(self, ids: Iterable[str]) -> list[Outcome]:
-        return await self._carry_out([_Revision(id, precedence.forget) for id in ids], at_once=True)
+        return await self._apply([_Revision(id, precedence.forget) for id in ids], at_once=True)
 
     async def withdraw(self, id: str, author: str) -> Outcome:
-        """A reporter's way to forget: it takes back that reporter's own word, and brings back what it replaced."""
+        """Takes back that author's reports on a message, and brings back what they replaced."""
         revision = _Revision(
             id, partial(precedence.take_back, lambda lesson: (lesson.author, lesson.rank) == (author, "report"))
         )
-        [outcome] = await self._carry_out([revision], at_once=True, gate=Gate(author, self._rate_limit))
+        [outcome] = await self._apply([revision], at_once=True, gate=Gate(author, self._rate_limit))
         return outcome
 
     async def retract(self, id: str, author: str) -> Outcome:
-        """An undo: the lesson before stands again."""
-        [outcome] = await self._carry_out([_Revision(id, partial(precedence.retract, author))], at_once=True)
+        """Undoes the standing lesson, if it is that author's. The one before it stands again."""
+        [outcome] = await self._apply([_Revision(id, partial(precedence.retract, author))], at_once=True)
         return outcome
 
     async def revise(self, ids: Iterable[str], decide: Callable[[Lesson | None], Decision]) -> list[Outcome]:
         """Applies a function of `precedence` to many lessons. A label that changes waits for a refit."""
-        return await self._carry_out([_Revision(id, decide) for id in ids], at_once=False)
+        return await self._apply([_Revision(id, decide) for id in ids], at_once=False)
 
     async def put(self, lessons: Iterable[tuple[str, Lesson, Excerpt]]) -> None:
         """Stores lessons as they are, for a refit to count."""
         revisions = [_Revision(id, partial(precedence.overwrite, lesson), excerpt) for id, lesson, excerpt in lessons]
-        await self._carry_out(revisions, at_once=False)
+        await self._apply(revisions, at_once=False)
 
     async def relabel(self, old: str, new: str) -> int:
         """Also in the lessons that were replaced, so that a rollback brings back the new name."""
         lessons = (await self.ledger.lessons()).items()
         ids = [id for id, lesson in lessons if any(each.label == old for each in precedence.chain(lesson))]
         outcomes = await self.revise(ids, partial(precedence.relabel, old, new))
-        if old not in self._replica.config.labels:
+        if old not in self.replica.config.labels:
             await self.ledger.note_renamed(old, new)
         return outcomes.count("moved")
 
-    async def respell(self) -> int:
-        """Follows the configuration where it has changed only a label's letter case."""
-        spelled = {label.lower(): label for label in self._replica.config.labels}
+    async def refit(self, unless_after: str = "", keep_guesses: bool = True) -> Generation:
+        """What Gibbs passes taught the spam classifier outlasts a refit, unless they are switched off."""
+        generation = await refit(self.replica, unless_after, keep_guesses and self._keeps_guesses)
+        return await self.refit() if await self._respell() else generation
+
+    async def refit_if_outdated(self) -> None:
+        """After a change of configuration or release. A command calls it, since no trainer may be running."""
+        generation = (await self.replica.state()).generation
+        if generation.recipe != self.replica.recipe:
+            await self.refit(unless_after=generation.origin)
+
+    async def _respell(self) -> int:
+        """Relabels lessons where the configuration has changed only a label's letter case."""
+        spelled = {label.lower(): label for label in self.replica.config.labels}
         pairs = [(old, spelled.get(old.lower(), old)) for old in await self.ledger.sizes()]
         return sum([await self.relabel(old, new) for old, new in pairs if old != new])
 
@@ -112,30 +132,28 @@ class Teacher:
             for label, each in lessons
         ]
         gate = Gate(author, self._rate_limit if rank == "report" else 0)
-        outcomes = await self._carry_out(revisions, at_once=at_once, gate=gate)
-        if follows_threads(self._replica.config):
+        outcomes = await self._apply(revisions, at_once=at_once, gate=gate)
+        if follows_threads(self.replica.config):
             threaded = [(each.id, keys) for _, each in lessons if (keys := own_thread_keys(each.excerpt))]
             for some in batches(threaded, EDITS_A_CALL):
                 await self._history.write([self._history.thread_record(id, keys) for id, keys in some])
         return outcomes
 
-    async def _carry_out(
-        self, revisions: Sequence[_Revision], *, at_once: bool, gate: Gate | None = None
-    ) -> list[Outcome]:
+    async def _apply(self, revisions: Sequence[_Revision], *, at_once: bool, gate: Gate | None = None) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
         waiting = dict(enumerate(revisions))
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + REFIT_WAIT
         while waiting:
             if done := await self._try(waiting, at_once, gate):
                 outcomes |= done
                 for at in done:
                     del waiting[at]
-                deadline = time.monotonic() + PATIENCE
+                deadline = time.monotonic() + REFIT_WAIT
             elif time.monotonic() > deadline:
-                raise StoreError(f"{self._replica.name} is being refitted and takes no lesson yet: try again soon")
+                raise StoreError(f"{self.replica.name} is being refitted and takes no lesson yet: try again soon")
             else:
                 await asyncio.sleep(0.02)
-        await self._replica.sync()
+        await self.replica.sync()
         return [outcomes[at] for at in range(len(revisions))]
 
     async def _try(self, waiting: Mapping[int, _Revision], at_once: bool, gate: Gate | None) -> dict[int, Outcome]:
@@ -146,7 +164,7 @@ class Teacher:
             if len(chosen) == EDITS_A_CALL:
                 break
         entries = await self.ledger.entries(list(chosen))
-        classifier = await self._replica.sync()
+        classifier = await self.replica.sync()
         outcomes, edits = {}, {}
         for at, entry in zip(chosen.values(), entries, strict=True):
             before = entry.lesson if entry else None
@@ -171,7 +189,7 @@ def _edit(
     if before and lesson and before.lesson.label == lesson.label:
         was_said, is_said = ((each.rank, claims_of(each, recipe)) for each in (before.lesson, lesson))
         if before.is_counted and recipe.weighs_reports and was_said != is_said:
-            at_once = True  # Only a new weighing takes in who has said what.
+            at_once = True  # The set of reporters has changed, and with it how far the label is believed.
         elif before.is_counted or not at_once:
             return Edit(revision.id, before, NO_SLOTS, lesson)
     # The slots to take out are derived again from the stored excerpt, so they must come from the same tokenizer.
@@ -188,5 +206,5 @@ def _edit(
         if lesson.label in classifier.config.labels:
             raise _AwaitsRefitError
         return edit  # A retired label that was brought back stays uncounted.
-    slots, increment = classifier.weigh(revision.id, sample, lesson)
+    slots, increment = classifier.counts_for(revision.id, sample, lesson)
     return edit._replace(increment=increment, slots=slots, contradicts=classifier.is_contradicted(sample, lesson.label))

@@ -1,4 +1,4 @@
-"""A plain verdict on each classifier, for whoever is on call. It calls one well only on the strength of audits."""
+"""Says in a few words how each classifier is doing. "Doing well" needs audits that show it."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -26,7 +26,7 @@ class Health(msgspec.Struct, frozen=True):
     reasons: list[str]
 
 
-def judge_health(config: ClassifierConfig, status: ClassifierStatus, lately: Window | None) -> Health:
+def health_of(config: ClassifierConfig, status: ClassifierStatus, lately: Window | None) -> Health:
     """`lately` is the latest period, which a week of good figures must not hide; None if no mail has come lately."""
     window, advice = status.window, [f"{text[0].upper()}{text[1:]}.".replace("`", "") for text in status.advice]
     if not status.ready:
@@ -75,14 +75,7 @@ def _watched(config: ClassifierConfig, window: Window, basis: str) -> Iterator[t
     for label in labels:
         if isinstance(config, SpamConfig) or window.verdicts.get(label) or label in window.reported.confusion:
             for kind, target in targets.items():
-                yield f"{kind.capitalize()} for {label}", window_figure(window, basis, label, kind), target
-
-
-def window_figure(window: Window, basis: str, label: str, kind: str) -> Figure:
-    """With its interval, on either basis."""
-    if basis == "audited":
-        return window.audited.labels[label].figures()[kind]
-    return with_interval(window.reported.labels[label].figures()[kind])
+                yield f"{kind.capitalize()} for {label}", window.figure(basis, label, kind), target
 
 
 def _warnings(lately: Window | None) -> Iterator[str]:

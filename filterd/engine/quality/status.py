@@ -8,12 +8,14 @@ import msgspec
 from filterd.amounts import DAY, counted
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.engine import Engine
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import recipe_for
+from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.verdict import knows_enough, minimums
 from filterd.store.counts import Gain, ModelState
-from filterd.store.freeze import Freeze, read_freeze
+from filterd.store.freeze import Freeze
+from filterd.store.history import History
+from filterd.store.ledger import Ledger
 from filterd.store.passes import Passes, PassReport
 from filterd.store.pool import Drift
 
@@ -23,7 +25,7 @@ REPORTS_TO_DOUBT, MOST_DOUBTED = 10, 20
 
 
 class DoubtedAuthor(msgspec.Struct, frozen=True):
-    """`believed` is a share of the author's latest `reports` of that label."""
+    """Someone whose reports are mostly not believed. `believed` is a share of their latest `reports` of the label."""
 
     author: str
     label: str
@@ -53,42 +55,29 @@ class Status(msgspec.Struct, frozen=True):
     classifiers: dict[str, ClassifierStatus]
 
 
-async def read_status(engine: Engine) -> Status:
-    await engine.recorder.flush()
-    classifiers = {name: await _classifier_status(engine, name) for name in engine.replicas}
-    return Status(
-        engine.store.name,
-        await read_freeze(engine.store),
-        await engine.pool.stored.size(),
-        await engine.pool.stored.drift(),
-        classifiers,
-    )
-
-
-async def _classifier_status(engine: Engine, name: str) -> ClassifierStatus:
-    config = engine.replicas[name].config
-    head = await engine.replicas[name].head()
-    lessons = dict.fromkeys(config.labels, 0) | await engine.teacher(name).ledger.sizes()
-    doubted = await _doubted_authors(engine, name) if head.generation.recipe.weighs_reports else []
+async def classifier_status(history: History, replica: Replica, days: float) -> ClassifierStatus:
+    config, state = replica.config, await replica.state()
+    lessons = dict.fromkeys(config.labels, 0) | await Ledger(replica.store, replica.name).sizes()
+    doubted = await _doubted_authors(replica, days) if state.generation.recipe.weighs_reports else []
     return ClassifierStatus(
         lessons=lessons,
         ready=any(knows_enough(config, lessons, label) for label in config.labels),
-        generation=head.generation.number,
-        refitted_at=head.generation.time,
-        refit_gain=head.generation.gain,
-        changes_since_refit=head.position.sequence,
-        pool_in_use=head.has_layer,
-        gibbs=await Passes(engine.store, name).report(),
+        generation=state.generation.number,
+        refitted_at=state.generation.time,
+        refit_gain=state.generation.gain,
+        changes_since_refit=state.position.sequence,
+        pool_in_use=state.has_layer,
+        gibbs=await Passes(replica.store, replica.name).report(),
         doubted=doubted,
-        window=await read_window(engine, name),
-        advice=list(_advice(config, head, lessons, doubted)),
+        window=await read_window(history, replica),
+        advice=list(_advice(config, state, lessons, doubted)),
     )
 
 
-async def _doubted_authors(engine: Engine, name: str) -> list[DoubtedAuthor]:
+async def _doubted_authors(replica: Replica, days: float) -> list[DoubtedAuthor]:
     """The least believed first, of those who have reported within the history's span."""
-    since = time.time() - engine.config.history.days * DAY
-    classifier = await engine.replicas[name].sync()
+    since = time.time() - days * DAY
+    classifier = await replica.sync()
     doubted = [
         DoubtedAuthor(author, classifier.recipe.labels[label], reports, believed)
         for (author, label), (reports, believed, latest) in classifier.reputations.by_reporter().items()
@@ -98,7 +87,7 @@ async def _doubted_authors(engine: Engine, name: str) -> list[DoubtedAuthor]:
 
 
 def _advice(
-    config: ClassifierConfig, head: ModelState, lessons: Mapping[str, int], doubted: list[DoubtedAuthor]
+    config: ClassifierConfig, state: ModelState, lessons: Mapping[str, int], doubted: list[DoubtedAuthor]
 ) -> Iterator[str]:
     lacking = {label: least - lessons[label] for label, least in minimums(config).items() if lessons[label] < least}
     if isinstance(config, SpamConfig):
@@ -115,5 +104,5 @@ def _advice(
     for label, number in lessons.items():
         if label not in config.labels:
             yield f"the label {label} is not in the configuration: {counted(number, 'lesson')} kept, but not counted"
-    if head.uncounted_at or head.generation.recipe != recipe_for(config):
+    if state.uncounted_at or state.generation.recipe != recipe_for(config):
         yield "a refit is due: the daemon will run it, or run `filterd refit`"

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from filterd.config.values import UNSCORED, UNSURE
-from filterd.engine.engine import Engine
+from filterd.engine.scoring.replica import Replica
 from filterd.model.audit import Answer, audited_quality, calibrated_weights
-from filterd.model.quality import Figure, LabelQuality, label_quality, ratio, reported_confusion
+from filterd.model.quality import Figure, LabelQuality, label_quality, ratio, reported_confusion, with_interval
 from filterd.rules.rulebook import Rule
 from filterd.store.audits import Audits, Drawn
-from filterd.store.history import Tally
+from filterd.store.history import History, Tally
+from filterd.store.ledger import Ledger
 
 
 class RuleQuality(msgspec.Struct, frozen=True):
@@ -22,7 +23,7 @@ class RuleQuality(msgspec.Struct, frozen=True):
 
 
 class Basis(msgspec.Struct, frozen=True):
-    """`confusion` is by true label, then verdict, without the zeros. `cross_entropy` is in bits."""
+    """Accuracy by one source of truth, reports or audits. `confusion` is by true label, then verdict."""
 
     labels: dict[str, LabelQuality]
     confusion: dict[str, dict[str, float]]
@@ -30,7 +31,7 @@ class Basis(msgspec.Struct, frozen=True):
 
 
 class Window(msgspec.Struct, frozen=True):
-    """`labelled` is how much of the mail a person has labelled. `answered` is the share of the audit sample."""
+    """The figures of a span of time. `labelled` counts taught messages; `answered` is a share of the audits."""
 
     messages: int
     verdicts: dict[str, int]
@@ -41,6 +42,12 @@ class Window(msgspec.Struct, frozen=True):
     answered: Figure
     rules: dict[str, RuleQuality]
 
+    def figure(self, basis: str, label: str, kind: str) -> Figure:
+        """Precision or recall, audited or reported, with its interval."""
+        if basis == "audited":
+            return self.audited.labels[label].figures()[kind]
+        return with_interval(self.reported.labels[label].figures()[kind])
+
 
 class _Audit(NamedTuple):
     drawn: Drawn
@@ -48,22 +55,22 @@ class _Audit(NamedTuple):
     truth: str | None
 
 
-async def read_window(engine: Engine, name: str) -> Window:
+async def read_window(history: History, replica: Replica) -> Window:
     """The sums are done in a thread, since with many labels they would hold up mail."""
-    return await asyncio.to_thread(_window, engine, name, await engine.history.tally(name), await _audits(engine, name))
+    return await asyncio.to_thread(_window, replica, await history.tally(replica.name), await _audits(replica))
 
 
-async def read_periods(engine: Engine, name: str, seconds: int) -> dict[int, Window]:
+async def read_periods(history: History, replica: Replica, seconds: int) -> dict[int, Window]:
     """By the start of each period that had mail, in order. `seconds` is whole hours."""
-    audits, periods = await _audits(engine, name), {}
-    for start, tally in (await engine.history.tallies(name, seconds)).items():
+    audits, periods = await _audits(replica), {}
+    for start, tally in (await history.tallies(replica.name, seconds)).items():
         own = [each for each in audits if 0 <= each.drawn.time - start < seconds]
-        periods[start] = await asyncio.to_thread(_window, engine, name, tally, own)
+        periods[start] = await asyncio.to_thread(_window, replica, tally, own)
     return periods
 
 
-async def _audits(engine: Engine, name: str) -> list[_Audit]:
-    stored, renamed = Audits(engine.store, name), await engine.teacher(name).ledger.renamed()
+async def _audits(replica: Replica) -> list[_Audit]:
+    stored, renamed = Audits(replica.store, replica.name), await Ledger(replica.store, replica.name).renamed()
     truths = {id: renamed.get(answer.label, answer.label) for id, answer in (await stored.answers()).items()}
     return [
         _Audit(drawn, renamed.get(drawn.verdict.label, drawn.verdict.label), truths.get(id))
@@ -71,8 +78,8 @@ async def _audits(engine: Engine, name: str) -> list[_Audit]:
     ]
 
 
-def _window(engine: Engine, name: str, tally: Tally, audits: Sequence[_Audit]) -> Window:
-    labels, verdicts = engine.replicas[name].config.labels, Counter[str]()
+def _window(replica: Replica, tally: Tally, audits: Sequence[_Audit]) -> Window:
+    labels, verdicts = replica.config.labels, Counter[str]()
     for (verdict, _), number in tally.messages.items():
         verdicts[verdict] += number
     labelled = sum(number for (_, given), number in tally.messages.items() if given)
@@ -87,7 +94,7 @@ def _window(engine: Engine, name: str, tally: Tally, audits: Sequence[_Audit]) -
         answered=ratio(sum(audit.truth is not None for audit in audits), len(audits)),
         rules={
             rule.name: rule_quality(rule, _reported_truths(tally.rules[rule.name], trusted))
-            for rule in engine.rulebooks[name].rules
+            for rule in replica.rulebook.rules
         },
     )
 

@@ -1,30 +1,32 @@
 """One generation of a classifier, in memory. The daemon's replicas, a refit and `evaluate` all score with this."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import log
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from filterd.config.schema import ClassifierConfig, Config, SpamConfig
+from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.scoring.verdict import Verdict, decide, logit, taught
+from filterd.engine.scoring.verdict import Verdict, logit
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, Tokens, tokenize
-from filterd.mail.message import Excerpt
-from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
+from filterd.mail.message import Excerpt, Message
+from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits, softmax
 from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
 from filterd.model.fitting import own_log_odds, weigh
 from filterd.model.guesses import Guesses
 from filterd.model.layer import Layer
 from filterd.names import person_of
-from filterd.rules.rulebook import Rule, Rulebook
-from filterd.store.counts import Counted, Generation, Recipe
-from filterd.store.history import ThreadLabel
+from filterd.rules.rulebook import Rule
+from filterd.store.counts import Counted, Fitness, Generation, Recipe
+from filterd.store.history import LEAST_CHANCE, ThreadLabel
 from filterd.store.ledger import Lesson
+
+FITNESS_SAMPLE = 400
 
 
 def recipe_for(config: ClassifierConfig) -> Recipe:
@@ -39,16 +41,12 @@ def first_generation(config: ClassifierConfig) -> Generation:
     return Generation(0, recipe, initial_weights(recipe.initial_weights, len(recipe.labels)))
 
 
-def rulebook_for(classifier: ClassifierConfig, config: Config) -> Rulebook:
-    return Rulebook(classifier.rules, classifier.labels, config.authserv_id)
-
-
 def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
     return Sample(*tokenize(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
 
 
 def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
-    """Each person's latest report, and the label of the admin's that ranks highest. None if no report is weighed."""
+    """Who says what of a message: each person's latest report, and an admin's label. None without a spam report."""
     if not recipe.weighs_reports:
         return None
     lessons, reports = (lesson, *lesson.replaced), dict[str, Report]()
@@ -59,14 +57,26 @@ def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
         return None
     for admins in (each for each in lessons if each.rank != "report"):
         label = recipe.labels.index(admins.label)
-        # A folder has no say against a report that was there first.
+        # A label from a folder is ignored if it contradicts an earlier report.
         if admins.rank == "ruling" or all(said == label or time >= admins.time for said, time in reports.values()):
             return Claims(reports, label, admins.rank == "ruling")
     return Claims(reports)
 
 
+class Query(NamedTuple):
+    """A message as one classifier sees it: its slots, the rules that it fires, and its thread's label."""
+
+    message: Message
+    sample: Sample
+    rules: Sequence[Rule] = ()
+    thread: ThreadLabel | None = None
+
+
 class Classifier:
-    """`increments` has what each counted lesson added. Gibbs passes give a router a `layer`, and spam its `guesses`."""
+    """A model and what it was taught. `increments` has what each lesson added to the counts.
+
+    Gibbs passes give a router a `layer`, and the spam classifier its `guesses`.
+    """
 
     def __init__(self, config: ClassifierConfig, generation: Generation, bayes: NaiveBayes | None = None) -> None:
         self.config = config
@@ -110,41 +120,34 @@ class Classifier:
     def sample(self, tokens: Tokens) -> Sample:
         return Sample(*tokens.slots(self.recipe.fields, self.recipe.bits))
 
-    def verdict(
-        self, id: str, sample: Sample, rules: Sequence[Rule] = (), thread: ThreadLabel | None = None, person: str = ""
-    ) -> Verdict:
-        """A person's label for the message or its thread comes first, then an ordered rule, the thread, the counts.
+    def taught_label(self, id: str, person: str = "") -> str | None:
+        """The label of this very message's lesson. A report of spam or ham holds only for the `person` who made it."""
+        if not (increment := self.increments.get(id)):
+            return None
+        if not increment.claims or increment.claims.admin_decides:
+            return self.recipe.labels[increment.label]
+        report = increment.claims.reports.get(person.casefold())
+        return self.recipe.labels[report.label] if report else None
 
-        A report of spam or ham decides the message only for the `person` who made it.
-        """
-        if (increment := self.increments.get(id)) and (label := _deciding_label(increment, person)) is not None:
-            return taught(self.recipe.labels, self.recipe.labels[label])
-        verdict = decide(self.config, self.recipe.labels, self.scores(sample, rules), self.sizes)
-        if rules:
-            verdict = replace(verdict, rules=tuple(rule.name for rule in rules))
-        deciding = rules[0].label if rules and rules[0].weight is None else None
-        if thread and thread.label in self.config.labels and (thread.is_taught or not deciding):
-            return replace(verdict, label=thread.label, best=thread.label, reason="thread")
-        if deciding:
-            return replace(verdict, label=deciding, best=deciding, reason="rule")
-        return verdict
-
-    def scores(self, sample: Sample, rules: Sequence[Rule] = ()) -> NDArray[np.float64]:
-        scores = self.counted_scores(sample)
-        if self.layer:
-            scores = self.layer.combine(sample, scores)
-        for rule in rules:
-            if rule.weight and rule.label in self.recipe.labels:
-                scores[self.recipe.labels.index(rule.label)] += rule.weight
-        return scores
-
-    def counted_scores(self, sample: Sample, with_guesses: bool = True) -> NDArray[np.float64]:
+    def bayes_scores(self, sample: Sample, with_guesses: bool = True) -> NDArray[np.float64]:
+        """A logit for each label, from the counts and the prior."""
         scores = (self.bayes if with_guesses else self.bayes.with_guesses(None)).scores(sample)
         if isinstance(self.config, SpamConfig):
             scores[1] += logit(self.config.prior)
         return scores
 
-    def weigh(self, id: str, sample: Sample, lesson: Lesson) -> Counted:
+    def fitness(self, lessons: Mapping[str, tuple[str, Sample]], with_guesses: bool = True) -> Fitness:
+        """The error on some lessons, given as labels and samples by id. Each is scored without its own counts."""
+        wrong = bits = 0.0
+        for id, (label, sample) in lessons.items():
+            with self.leaving_out(id, sample):
+                probabilities = softmax(self.bayes_scores(sample, with_guesses))
+            truth = self.recipe.labels.index(label)
+            wrong += probabilities.argmax() != truth
+            bits -= np.log2(max(probabilities[truth], LEAST_CHANCE))
+        return Fitness(float(wrong / len(lessons)), float(bits / len(lessons)))
+
+    def counts_for(self, id: str, sample: Sample, lesson: Lesson) -> Counted:
         """What a lesson would add to the counts now, in place of any that the message has."""
         label, claims = self.recipe.labels.index(lesson.label), claims_of(lesson, self.recipe)
         with self.leaving_out(id, sample):
@@ -188,10 +191,3 @@ class Classifier:
             self.increments[id] = increment
             self.sizes[self.recipe.labels[increment.label]] += 1
             self.reputations.add(id, increment.claims)
-
-
-def _deciding_label(increment: Increment, person: str) -> int | None:
-    if not increment.claims or increment.claims.admin_decides:
-        return increment.label
-    report = increment.claims.reports.get(person.casefold())
-    return report.label if report else None

@@ -1,18 +1,21 @@
 """Why a message gets its verdict: each field's and each token's share of the evidence."""
 
-from collections.abc import Sequence
+import heapq
+from collections import defaultdict
 
 import msgspec
 import numpy as np
 
-from filterd.engine.scoring.classifier import Classifier, sample_of
+from filterd.engine.scoring.classifier import Classifier, Query, sample_of
+from filterd.engine.scoring.signals import personal_verdict, score, site_verdict
 from filterd.engine.scoring.verdict import Verdict
+from filterd.features.alphabet import EDGE
 from filterd.features.naming import name_slots
-from filterd.mail.message import Message
-from filterd.rules.rulebook import Rule
-from filterd.store.history import ThreadLabel
+from filterd.mail.message import Excerpt
 
 TOKENS_SHOWN = 20
+FAINTEST = 0.15  # Of the strongest word's evidence.
+_PLACES = {"subject": "subject", "word": "text", "url": "urls", "address": None}
 
 
 class TokenEvidence(msgspec.Struct, frozen=True):
@@ -22,7 +25,7 @@ class TokenEvidence(msgspec.Struct, frozen=True):
 
 
 class FiredRule(msgspec.Struct, frozen=True):
-    """A rule without a weight decides."""
+    """A rule that the message matches. One without a weight decides the verdict."""
 
     name: str
     label: str
@@ -32,8 +35,9 @@ class FiredRule(msgspec.Struct, frozen=True):
 class Explanation(msgspec.Struct, frozen=True):
     """Evidence is in natural log-odds of `favoured` over `against`, the model's two likeliest labels.
 
-    The fields, the bias, the pool and the weighted rules add up to `total`. A field's evidence is that of the lessons
-    alone, and a token's includes what the pool has taught of it.
+    The `contributions` add up to `total`. That of the lessons is split into `fields` and `bias`. A token's evidence
+    includes what the pool has taught of it.
+
     `verdict` can differ from `favoured`: see its reason.
     """
 
@@ -43,6 +47,7 @@ class Explanation(msgspec.Struct, frozen=True):
     favoured: str
     against: str
     total: float
+    contributions: dict[str, float]
     bias: float
     pool: float
     weighted_rules: float
@@ -51,12 +56,9 @@ class Explanation(msgspec.Struct, frozen=True):
     tokens: list[TokenEvidence]
 
 
-def explain(
-    name: str, classifier: Classifier, message: Message, rules: Sequence[Rule], thread: ThreadLabel | None, person: str
-) -> Explanation:
-    recipe = classifier.recipe
-    sample = sample_of(message.excerpt, recipe)
-    scores = classifier.scores(sample, rules)
+def explain(name: str, classifier: Classifier, query: Query, person: str) -> Explanation:
+    recipe, message, sample = classifier.recipe, query.message, query.sample
+    scores, by_signal = score(classifier, query)
     first, second = np.argsort(-scores, kind="stable")[:2]
     evidence, taught_evidence = (
         shares[:, first] - shares[:, second]
@@ -66,21 +68,48 @@ def explain(
     by_field = np.bincount(field_of, taught_evidence, len(recipe.fields))
     texts = name_slots(message.excerpt, recipe.fields, recipe.bits)
     strongest = [at for at in np.argsort(-np.abs(evidence), kind="stable")[:TOKENS_SHOWN] if abs(evidence[at]) > 1e-9]
-    total, before_rules, from_lessons = (
-        float(each[first] - each[second])
-        for each in (scores, classifier.scores(sample), classifier.counted_scores(sample, with_guesses=False))
-    )
+    contributions = {signal: float(each[first] - each[second]) for signal, each in by_signal.items()}
     return Explanation(
         id=message.id,
         classifier=name,
-        verdict=classifier.verdict(message.id, sample, rules, thread, person),
+        verdict=personal_verdict(classifier, query, site_verdict(classifier, query), person),
         favoured=recipe.labels[first],
         against=recipe.labels[second],
-        total=total,
-        bias=from_lessons - float(taught_evidence.sum()),
-        pool=before_rules - from_lessons,
-        weighted_rules=total - before_rules,
-        rules=[FiredRule(rule.name, rule.label, rule.weight) for rule in rules],
+        total=float(scores[first] - scores[second]),
+        contributions=contributions,
+        bias=contributions["lessons"] - float(taught_evidence.sum()),
+        pool=contributions.get("pool", 0.0),
+        weighted_rules=contributions.get("rules", 0.0),
+        rules=[FiredRule(rule.name, rule.label, rule.weight) for rule in query.rules],
         fields=dict(zip(recipe.fields, map(float, by_field), strict=True)),
         tokens=[TokenEvidence(recipe.fields[field_of[at]], texts[at], float(evidence[at])) for at in strongest],
     )
+
+
+def deciding_words(
+    classifier: Classifier, excerpt: Excerpt, favoured: str, against: str
+) -> dict[str, dict[str, float]]:
+    """The strongest words in lower case, with their log-odds, by their place: `text`, `urls`, or a header."""
+    recipe = classifier.recipe
+    sample = sample_of(excerpt, recipe)
+    shares = classifier.bayes.token_scores(sample)
+    evidence = shares[:, recipe.labels.index(favoured)] - shares[:, recipe.labels.index(against)]
+    field_of = np.repeat(recipe.fields, sample.sizes)
+    fields = tuple(field for field in recipe.fields if field in _PLACES)
+    shown = np.isin(field_of, fields)
+    words: dict[tuple[str, str], float] = defaultdict(float)
+    names = name_slots(excerpt, fields, recipe.bits)
+    for field, name, share in zip(field_of[shown].tolist(), names, evidence[shown].tolist(), strict=True):
+        place, word = (_PLACES[field], name) if _PLACES[field] else name.split(": ", 1)
+        if " " not in word and EDGE not in word:
+            words[str(place), word.lower()] += share
+    return _strongest(words)
+
+
+def _strongest(words: dict[tuple[str, str], float]) -> dict[str, dict[str, float]]:
+    strongest = heapq.nlargest(TOKENS_SHOWN, words.items(), key=lambda each: abs(each[1]))
+    places: dict[str, dict[str, float]] = {}
+    for (place, word), evidence in strongest:
+        if abs(evidence) > max(1e-9, FAINTEST * abs(strongest[0][1])):
+            places.setdefault(place, {})[word] = evidence
+    return places

@@ -10,9 +10,10 @@ from collections.abc import AsyncIterator
 
 from filterd.background import give_memory_back
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.scoring.classifier import Classifier, first_generation
+from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for
 from filterd.errors import StoreError
 from filterd.features.tokenizer import FEATURE_VERSION
+from filterd.rules.rulebook import Rulebook
 from filterd.store.connection import Store
 from filterd.store.counts import Change, Counts, ModelState, Position
 from filterd.store.passes import Passes
@@ -25,16 +26,21 @@ class _LostTrackError(Exception):
 
 
 class Replica:
-    def __init__(self, store: Store, name: str, config: ClassifierConfig) -> None:
+    """One classifier in this process. `recipe` is the configured one, which the store has after a refit."""
+
+    def __init__(self, store: Store, name: str, config: ClassifierConfig, authserv_id: str = "") -> None:
+        self.store = store
         self.name = name
         self.config = config
+        self.recipe = recipe_for(config)
+        self.rulebook = Rulebook(config.rules, config.labels, authserv_id)
         self.classifier: Classifier | None = None
         self._counts = Counts(store, name)
         self._passes = Passes(store, name)
         self._position = Position(0, "")
         self._syncing = asyncio.Lock()
 
-    async def head(self) -> ModelState:
+    async def state(self) -> ModelState:
         return await self._counts.head(first_generation(self.config))
 
     async def sync(self) -> Classifier:
@@ -64,12 +70,12 @@ class Replica:
             self._position = change.position
 
     async def _load(self) -> tuple[Classifier, Position]:
-        """Reads a label at a time, which holds up neither Redis nor mail, then adds what each label missed."""
-        head = await self.head()
-        versions = [each.recipe.feature_version for each in (self.classifier, head.generation) if each]
-        if versions[0] == FEATURE_VERSION != versions[-1]:  # Counts that are stale beat counts that cannot be read.
+        """Reads a label at a time, so as to hold up neither Redis nor mail, then applies the changes made meanwhile."""
+        state = await self.state()
+        versions = [each.recipe.feature_version for each in (self.classifier, state.generation) if each]
+        if versions[0] == FEATURE_VERSION != versions[-1]:  # Keep the stale counts: we could not read the new ones.
             raise StoreError(f"another release of filterd has refitted {self.name}: restart all hosts on one release")
-        classifier, position = Classifier(self.config, head.generation), head.position
+        classifier, position = Classifier(self.config, state.generation), state.position
         counts = classifier.bayes.counts
         read_at = []
         for label in range(counts.shape[1]):
@@ -92,7 +98,7 @@ class Replica:
         return classifier, position
 
     async def _changes(self, classifier: Classifier, position: Position) -> AsyncIterator[Change]:
-        """Those after a position. Once it has caught up, it gives the classifier the latest layer."""
+        """The changes after a position. At their end, it loads the latest Gibbs pass's result into the classifier."""
         while True:
             latest, layer, changes = await self._counts.news(after=position.sequence)
             for change in changes:

@@ -1,5 +1,7 @@
-"""Whose mail a classifier reads, and where each recipient's copy goes. It only decides: a door does the moving."""
+"""Whose mail a router reads, which thread a reply is in, and where each copy goes. A door does the moving."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import NamedTuple
@@ -9,9 +11,10 @@ from filterd.config.schema import ClassifierConfig, Config, LabelsConfig
 from filterd.config.values import SPAM
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.header_block import HeaderBlock, message_start
-from filterd.mail.message import Envelope
+from filterd.mail.message import Envelope, Excerpt
 
 ROUTED_HEADER = "X-Filterd-Routed"
+_MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")  # RFC 5322 section 3.6.4
 
 
 class Move(NamedTuple):
@@ -48,7 +51,7 @@ def plan_moves(config: Config, verdicts: Mapping[str, Verdict], envelope: Envelo
 
 
 def was_routed(raw: bytes) -> bool:
-    """Whether the message, as it came in, bears our mark. Forging it gains nothing but plain delivery."""
+    """Whether the message came in with X-Filterd-Routed. Forging that only stops it from being routed."""
     return bool(HeaderBlock(raw, message_start(raw), len(raw)).get(ROUTED_HEADER.lower()))
 
 
@@ -67,7 +70,7 @@ def _team_addresses(config: Config) -> set[str]:
 
 
 def _may_move(recipient: str, original: str, classifier: LabelsConfig, teams: set[str]) -> bool:
-    """What the sender wrote decides: a team's own mail stays, but not what it gets as a member of a listed alias."""
+    """Mail addressed to a team stays there. Mail that reaches the team through a listed alias may be moved."""
     if _is_destination(original, classifier, teams):
         return False
     return _is_listed(original, classifier) or (
@@ -93,3 +96,22 @@ def _subaddress(address: str, label: str) -> str:
     local, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
     quote = '"' if local.endswith('"') else ""
     return f"{local.removesuffix(quote).partition('+')[0]}+{label}{quote}{at}{domain}"
+
+
+def follows_threads(config: ClassifierConfig) -> bool:
+    """A reply belongs to its thread's team, but need not share its mood or its language."""
+    return isinstance(config, LabelsConfig) and config.threads and config.preset in ("routing", "short-text")
+
+
+def parent_keys(excerpt: Excerpt) -> list[str]:
+    """Digests of the ids of the thread's first and latest messages. Several, since some never passed through here."""
+    references = _MESSAGE_ID.findall(excerpt.header("references"))
+    return _keys([*references[:1], *references[-3:], *_MESSAGE_ID.findall(excerpt.header("in-reply-to"))[:1]])
+
+
+def own_thread_keys(excerpt: Excerpt) -> list[str]:
+    return parent_keys(excerpt) + _keys(_MESSAGE_ID.findall(excerpt.header("message-id"))[:1])
+
+
+def _keys(message_ids: list[str]) -> list[str]:
+    return [hashlib.blake2b(each.encode(), digest_size=10).hexdigest() for each in dict.fromkeys(message_ids)]

@@ -1,4 +1,4 @@
-"""A message's bytes to a judgement by every classifier that reads it, which is counted and can be recorded.
+"""Takes a message's bytes to the verdicts of every classifier that reads it.
 
 Scoring goes on without Redis, and a fault in it gives `unscored`.
 """
@@ -6,21 +6,22 @@ Scoring goes on without Redis, and a fault in it gives `unscored`.
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
-from filterd.background import run_abandonable
+from msgspec.structs import replace
+
+from filterd.background import work_on
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
-from filterd.engine.counters import Counters
-from filterd.engine.scoring.classifier import Classifier, rulebook_for
-from filterd.engine.scoring.recorder import Arrival, Recorder
+from filterd.counters import Counters
+from filterd.engine.scoring.classifier import Classifier, Query
+from filterd.engine.scoring.recorder import Recorder
 from filterd.engine.scoring.replica import Replica
-from filterd.engine.scoring.routing import applies
-from filterd.engine.scoring.threads import follows_threads, parent_keys
-from filterd.engine.scoring.verdict import NO_VERDICT, Classification
+from filterd.engine.scoring.routing import applies, follows_threads, parent_keys
+from filterd.engine.scoring.signals import personal_verdict, site_verdict
+from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdicts
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, tokenize
@@ -31,20 +32,12 @@ from filterd.store.history import ThreadLabel
 
 THREAD_TIMEOUT = 0.5
 NO_ENVELOPE = Envelope()
-LARGE = 256 << 10  # Work on a larger message goes to a thread, so that it holds up no other.
-_NO_FIELDS = frozenset[str]()
 
-T = TypeVar("T")
 log = logging.getLogger("filterd")
-
-
-async def work_on(raw: bytes, work: Callable[[bytes], T], timeout: float | None = None) -> T:
-    return work(raw) if len(raw) <= LARGE else await asyncio.wait_for(run_abandonable(work, raw), timeout)
 
 
 class Scorer:
     def __init__(self, config: Config, replicas: Mapping[str, Replica], counters: Counters, recorder: Recorder) -> None:
-        self.rulebooks = {name: rulebook_for(replica.config, config) for name, replica in replicas.items()}
         self.store_is_away = False
         reads_replies = any("quote" in PRESETS[replica.config.preset].fields for replica in replicas.values())
         self._read = partial(read_message, replies=reads_replies)
@@ -66,50 +59,40 @@ class Scorer:
         threads: Mapping[str, ThreadLabel] = {},
         caller: str = "",
     ) -> Classification:
-        """Tokenizes once for all classifiers. One whose counts are not loaded yet says `unscored`.
-
-        The verdict is for the only recipient, or for the `caller` if there is none. Several get the site's.
-        """
-        person, *others = envelope.recipients or (caller,)
-        person = "" if others else person
-        judgement, usable, fields = self._unscored(message.id, envelope), {}, _NO_FIELDS
-        for name in judgement.verdicts:
-            if classifier := self.usable(name):
-                usable[name] = classifier
-                fields |= classifier.fields
-        tokens = tokenize(message.excerpt, fields)
+        """Without recipients, the verdicts are the `caller`'s. A classifier that is not loaded says `unscored`."""
+        site, people = self._unscored(envelope), envelope.recipients or (caller,)
+        by_recipient = [dict(site) for _ in people]
+        usable = {name: classifier for name in site if (classifier := self.usable(name))}
+        tokens = tokenize(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
         for name, classifier in usable.items():
-            sample, rules = classifier.sample(tokens), self.rulebooks[name].fired(message.excerpt, envelope)
-            judgement.verdicts[name] = classifier.verdict(message.id, sample, rules, threads.get(name), person)
-        return judgement
+            rules = self._replicas[name].rulebook.fired(message.excerpt, envelope)
+            query = Query(message, classifier.sample(tokens), rules, threads.get(name))
+            site[name] = site_verdict(classifier, query)
+            for verdicts, person in zip(by_recipient, people, strict=True):
+                verdicts[name] = personal_verdict(classifier, query, site[name], person)
+        result = Classification(message.id, message.excerpt, envelope, site, by_recipient)
+        if SPAM in usable and not self._is_shadow:
+            return replace(result, raw_score=usable[SPAM].raw_score(result.verdicts[SPAM]))
+        return result
 
-    async def judge(
-        self, raw: bytes, envelope: Envelope | None = None, *, record: bool = True, caller: str = ""
-    ) -> Classification:
-        """Only a message with an envelope is recorded, and it counts as delivered."""
-        arrival = await self.score(raw, envelope or NO_ENVELOPE, caller)
-        if envelope is not None and record:
-            self._recorder.add(arrival)
-        return arrival.judgement
-
-    async def score(self, raw: bytes, envelope: Envelope, caller: str = "") -> Arrival:
-        """Never raises: a fault or a time-out gives `unscored`. The result is ready for the recorder."""
-        started = time.perf_counter()
-        message = raw_score = None
+    async def scan(self, raw: bytes, envelope: Envelope, caller: str) -> Classification:
+        started, message = time.perf_counter(), None
         try:
             message = await work_on(raw, self._read, self._timeout)
-            judgement = self.classify(message, envelope, await self.thread_labels(message, envelope), caller)
-            if not self._is_shadow and (spam := self.usable(SPAM)):
-                raw_score = spam.raw_score(judgement.verdicts[SPAM])
+            result = self.classify(message, envelope, await self.thread_labels(message, envelope), caller)
         except Exception as fault:
-            judgement = self._unscored(message.id if message else await work_on(raw, id_of_unreadable), envelope)
-            log.error("id=%s is %s after %s", judgement.id, UNSCORED, describe(fault))
-        self._count(judgement, time.perf_counter() - started)
-        threaded = not judgement.verdicts.keys().isdisjoint(self._threaded)
-        return Arrival(time.time(), judgement, message.excerpt if message else None, envelope, threaded, raw_score)
+            id = message.id if message else await work_on(raw, id_of_unreadable)
+            result = Classification(id, message.excerpt if message else None, envelope, self._unscored(envelope))
+            log.error("id=%s is %s after %s", id, UNSCORED, describe(fault))
+        self._counters.observe("scoring", time.perf_counter() - started)
+        for name, verdict in result.verdicts.items():
+            self._counters.add(("verdicts", name, verdict.label))
+            for rule in verdict.rules:
+                self._counters.add(("rule_hits", name, rule))
+        return result
 
     async def thread_labels(self, message: Message, envelope: Envelope) -> dict[str, ThreadLabel]:
-        """The one question that scoring puts to Redis. Without a quick answer, a reply is judged by its text."""
+        """Scoring asks Redis for nothing else. Without a quick answer, a reply is scored by its text alone."""
         if not self._threaded or self.store_is_away:
             return {}
         names = [name for name in self._threaded if applies(self._replicas[name].config, envelope)]
@@ -120,13 +103,5 @@ class Scorer:
                     return await self._recorder.history.thread_labels(message.id, keys, names)
         return {}
 
-    def _unscored(self, id: str, envelope: Envelope) -> Classification:
-        replicas = self._replicas.items()
-        return Classification(id, {name: NO_VERDICT for name, replica in replicas if applies(replica.config, envelope)})
-
-    def _count(self, judgement: Classification, seconds: float) -> None:
-        self._counters.observe("scoring", seconds)
-        for name, verdict in judgement.verdicts.items():
-            self._counters.add(("verdicts", name, verdict.label))
-            for rule in verdict.rules:
-                self._counters.add(("rule_hits", name, rule))
+    def _unscored(self, envelope: Envelope) -> Verdicts:
+        return {name: NO_VERDICT for name, replica in self._replicas.items() if applies(replica.config, envelope)}

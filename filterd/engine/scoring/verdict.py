@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM, UNSCORED, UNSURE
+from filterd.mail.message import Envelope, Excerpt
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """`reason` is set where the label does not follow from the model's probabilities and the thresholds."""
+    """A label for a message, and the model's `best` one.
+
+    `reason` is set where the label does not follow from the model's probabilities and the thresholds.
+    """
 
     label: str
     best: str | None
@@ -22,9 +26,29 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     rules: tuple[str, ...] = ()
 
 
+Verdicts = dict[str, Verdict]
+"""By classifier."""
+
+
 class Classification(msgspec.Struct, frozen=True, gc=False):
+    """What the classifiers say of one message: for the site, and for each recipient, in the envelope's order.
+
+    Without recipients, the only entry of `by_recipient` is the caller's. A message that could not be read has no
+    excerpt. `raw_score` is the spam model's uncalibrated score, if that decided the verdict.
+    """
+
     id: str
-    verdicts: dict[str, Verdict]
+    excerpt: Excerpt | None
+    envelope: Envelope
+    site: Verdicts
+    by_recipient: Sequence[Verdicts] = ()
+    raw_score: float | None = None
+
+    @property
+    def verdicts(self) -> Verdicts:
+        """For the message as a whole: the recipients' if they all agree, and otherwise the site's."""
+        first, *others = self.by_recipient or (self.site,)
+        return first if all(each == first for each in others) else self.site
 
 
 NO_VERDICT = Verdict(UNSCORED, None, {})
@@ -46,7 +70,7 @@ def decide(
     >>> decide(SpamConfig(), ["ham", "spam"], np.array([0.0, 0.0]), {"ham": 100, "spam": 25})
     Verdict(label='unsure', best='ham', probabilities={'ham': 0.5, 'spam': 0.5}, reason=None, rules=())
     """
-    logits = scores.tolist()  # NumPy takes longer to begin on so few numbers than Python takes to finish.
+    logits = scores.tolist()  # On so few numbers, plain Python is faster than NumPy.
     highest = max(logits)
     odds = [math.exp(each - highest) for each in logits]
     total = sum(odds)

@@ -15,7 +15,7 @@ from filterd.engine.engine import work_on
 from filterd.engine.learning.precedence import chain
 from filterd.engine.quality.review import Review
 from filterd.engine.scoring.explain import Explanation
-from filterd.engine.scoring.marking import deciding_words
+from filterd.engine.scoring.explain import deciding_words
 from filterd.errors import ForbiddenError, InvalidInputError, NotFoundError
 from filterd.importers.sources import only_message
 from filterd.mail.message import Message

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from filterd.config.schema import SpamConfig
-from filterd.engine.learning.eviction import choose_victims
+from filterd.engine.learning.bulk import choose_victims
 from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.classifier import first_generation
 from filterd.errors import StoreError

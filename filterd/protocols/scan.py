@@ -1,6 +1,6 @@
-"""A judgement in the terms that clients of SpamAssassin and rspamd know: a score, an action, symbols and headers.
+"""Verdicts in the terms that clients of SpamAssassin and rspamd know: a score, an action, symbols and headers.
 
-All of it is our own words and the configuration's, never text from the mail.
+None of it is text from the mail.
 """
 
 import re
@@ -9,28 +9,28 @@ from typing import NamedTuple
 
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
-from filterd.engine.engine import Classification, Engine
-from filterd.engine.scoring.headers import REQUIRED_SCORE, spam_score, verdict_headers
+from filterd.engine import Classification, Engine
 from filterd.mail.message import Envelope
-from filterd.protocols.pipeline import Pipeline
+from filterd.protocols.headers import REQUIRED_SCORE, spam_score, verdict_headers
+from filterd.protocols.pipeline import FilteredMessage, Pipeline
 
 _NOT_IN_A_SYMBOL = re.compile(r"\W")
 
 
-class Assessment(NamedTuple):
-    """The first of the symbols is the spam verdict, and carries the whole score."""
+class ScanResult(NamedTuple):
+    """An answer for spamc or rspamc. The first symbol is the spam verdict, and carries the whole score."""
 
     score: float
     symbols: list[str]
     headers: list[tuple[str, str]]
 
     @classmethod
-    def of(cls, judgement: Classification, config: Config) -> "Assessment":
-        verdicts = judgement.verdicts
+    def of(cls, result: Classification, config: Config) -> "ScanResult":
+        verdicts = result.verdicts
         # These clients act on the score, so in shadow mode they get none.
         score = 0.0 if config.shadow else spam_score(verdicts[SPAM], config.classifiers.spam)
         others = [_symbol(name, verdict.label) for name, verdict in verdicts.items() if name != SPAM]
-        return cls(score, [_symbol(verdicts[SPAM].label), *others], verdict_headers(judgement.id, verdicts, config))
+        return cls(score, [_symbol(verdicts[SPAM].label), *others], verdict_headers(result.id, verdicts, config))
 
     @property
     def is_spam(self) -> bool:
@@ -41,12 +41,12 @@ class Assessment(NamedTuple):
         return "add header" if self.is_spam else "no action"
 
 
-async def assess(engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "") -> Assessment:
+async def scan(engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "") -> ScanResult:
     """The message enters the history, the log and the gauges, like one that we deliver."""
-    treatment = Pipeline(engine, door, envelope)
-    treatment.arrival = await engine.score(raw, envelope, caller)
-    treatment.finish("answered")
-    return Assessment.of(treatment.judgement, engine.config)
+    message = FilteredMessage(Pipeline(engine, door), envelope)
+    message.result = await engine.scan(raw, envelope, record=False, caller=caller)
+    message.finish("answered")
+    return ScanResult.of(message.result, engine.config)
 
 
 @cache

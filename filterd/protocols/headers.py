@@ -1,4 +1,4 @@
-"""The headers that carry a judgement. They hold our own words alone, never text from the mail."""
+"""The headers that carry the verdicts. They never hold text from the mail."""
 
 import math
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from filterd.config.schema import Config, SpamConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.scoring.verdict import Verdict, logit
+from filterd.engine import Verdict, logit
 
 REQUIRED_SCORE = 5.0
 MAX_SCORE = 99.9

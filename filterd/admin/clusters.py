@@ -2,30 +2,34 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from filterd.background import run_abandonable
-from filterd.engine.engine import Engine
-from filterd.engine.learning import bulk
-from filterd.engine.learning.precedence import teach_if_untaught
+from filterd.engine import Engine, precedence
 from filterd.errors import InvalidInputError
 from filterd.mail.message import Message
 from filterd.store.clusters import ShownCluster, ShownClusters
-from filterd.store.packing import unpack_excerpt
-from filterd.toolbox.clustering import Cluster, cluster
+
+if TYPE_CHECKING:
+    from filterd.toolbox.clustering import Cluster
+
+__all__ = ["ShownClusters", "cluster_pool", "label_cluster", "label_shown_cluster"]
 
 
-class Labelled(msgspec.Struct, frozen=True):
-    """`kept` had a lesson already, which stands. `gone` have left the pool."""
+class ClusterOutcome(msgspec.Struct, frozen=True):
+    """What labelling a cluster did. `kept` messages had a lesson already, and `gone` ones have left the pool."""
 
     new: int
     kept: int
     gone: int
 
 
-async def cluster_pool(engine: Engine, classifier: str, k: int, seed: int = 0) -> tuple[list[Cluster], int]:
+async def cluster_pool(engine: Engine, classifier: str, k: int, seed: int = 0) -> tuple[list["Cluster"], int]:
     """The clusters, which are kept as shown, and the number of messages that were read."""
+    from filterd.toolbox.clustering import cluster  # It needs SciPy, which workers do not load.
+
     shown = ShownClusters(engine.store)
     erasure = await shown.latest_erasure()
     messages = await engine.pool.unlabeled(classifier, engine.config.gibbs.pool_size)
@@ -39,11 +43,10 @@ async def cluster_pool(engine: Engine, classifier: str, k: int, seed: int = 0) -
 
 async def label_shown_cluster(
     engine: Engine, classifier: str, label: str, name: str, author: str, dry_run: bool = False
-) -> Labelled:
+) -> ClusterOutcome:
     shown = ShownClusters(engine.store)
     ids = await shown.ids(name)
-    pooled = await engine.pool.stored.packed_excerpts(ids)
-    messages = (Message(id, unpack_excerpt(packed)) for id, packed in pooled.items())
+    messages = await engine.pool.messages(ids)
     labelled = await label_cluster(engine, classifier, label, ids, messages, author, dry_run)
     if not dry_run:
         await shown.unlist(classifier, name)
@@ -58,7 +61,7 @@ async def label_cluster(
     messages: Iterable[Message],
     author: str,
     dry_run: bool = False,
-) -> Labelled:
+) -> ClusterOutcome:
     """Teaches those of `messages` that are among `ids` and have no lesson."""
     teacher, wanted = engine.teacher(classifier), set(ids)
     label = teacher.label(label)
@@ -67,6 +70,6 @@ async def label_cluster(
     lessons = [(label, message) for id, message in found.items() if id not in kept]
     taught_since = 0
     if not dry_run:
-        taught_since = (await bulk.teach(engine, classifier, lessons, author, teach_if_untaught))["outranked"]
-        await bulk.settle(engine, classifier)
-    return Labelled(len(lessons) - taught_since, len(kept) + taught_since, len(wanted) - len(lessons) - len(kept))
+        outcomes, _ = await engine.learn_many(classifier, lessons, author, precedence.teach_if_untaught)
+        taught_since = outcomes["outranked"]
+    return ClusterOutcome(len(lessons) - taught_since, len(kept) + taught_since, len(wanted) - len(lessons) - len(kept))

@@ -1,0 +1,127 @@
+"""The daemon's classifier without Redis, for `evaluate`, `tune` and the benchmarks."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+
+import numpy as np
+
+from filterd.config.schema import ClassifierConfig, GibbsConfig
+from filterd.config.values import SPAM
+from filterd.engine.learning import precedence
+from filterd.engine.learning.refit import has_doubled, is_contradicted
+from filterd.engine.learning.replay import replay
+from filterd.engine.scoring.classifier import Classifier, Query, first_generation, recipe_for, sample_of
+from filterd.engine.scoring.signals import personal_verdict, site_verdict
+from filterd.engine.scoring.verdict import Verdict
+from filterd.mail.message import Envelope, Excerpt, Message
+from filterd.model.absorbed import nothing_absorbed
+from filterd.model.bayes import Sample
+from filterd.model.guessing import Delivery, Guessed, NewMessage, guess
+from filterd.model.information import Floats
+from filterd.rules.rulebook import Rulebook
+from filterd.store.counts import Counted
+from filterd.store.history import from_address
+from filterd.store.ledger import Lesson, Rank
+
+ADMIN = "admin"
+
+
+def sample_reader(config: ClassifierConfig) -> Callable[[Excerpt], Sample]:
+    return partial(sample_of, recipe=recipe_for(config))
+
+
+class InMemoryClassifier:
+    """It refits when the trainer would, and for spam it runs the same Gibbs pass."""
+
+    def __init__(
+        self,
+        config: ClassifierConfig,
+        read: Callable[[Excerpt], Sample] | None = None,
+        rulebook: Rulebook | None = None,
+    ) -> None:
+        self.rulebook = rulebook
+        self.classifier = Classifier(config, first_generation(config))
+        self.read = lru_cache(1)(read or sample_reader(config))  # A message is judged, and then learned.
+        self.last_pass: Guessed | None = None
+        self._lessons: dict[str, Lesson] = {}
+        self._samples: dict[str, Sample] = {}
+        self._contradictions = 0
+        self._clock = 0
+        self._delivered: set[str] = set()
+        self._unabsorbed: list[tuple[NewMessage, Excerpt] | None] = []
+
+    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
+        rules = self.rulebook.fired(message.excerpt, Envelope()) if self.rulebook else ()
+        query = Query(message, self.read(message.excerpt), rules)
+        verdict = personal_verdict(self.classifier, query, site_verdict(self.classifier, query), recipient or "")
+        if recipient is not None:
+            self._deliver(message, verdict, recipient)
+        with np.errstate(divide="ignore"):
+            return verdict, np.log(list(verdict.probabilities.values()))
+
+    def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
+        id, classifier = message.id, self.classifier
+        if not self._note(label, message, reporter or ADMIN, "report" if reporter else "ruling"):
+            return
+        sample = self._samples[id]
+        self._contradictions += classifier.is_contradicted(sample, label)
+        counted = classifier.counts_for(id, sample, self._lessons[id])
+        if increment := classifier.increments.get(id):
+            classifier.uncount(id, Counted(sample.slots, increment))
+        classifier.count(id, counted)
+        if has_doubled(classifier.sizes, classifier.generation):
+            self.refit()
+
+    def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
+        for label, message in lessons:
+            self._note(label, message, ADMIN, "bulk")
+        self.refit()
+
+    def learn_from_silence(self, unsettled: int = 0) -> None:
+        """The trainer's round: a refit if lessons have contradicted the model, and then a pass."""
+        if is_contradicted(self._contradictions, self.classifier.generation):
+            self.refit()
+        classifier, settled = self.classifier, max(0, len(self._unabsorbed) - unsettled)
+        if not classifier.calibration:
+            return
+        new = [each for each in self._unabsorbed[:settled] if each]
+        del self._unabsorbed[:settled]
+        excerpts = {message.id: excerpt for message, excerpt in new}
+        absorbed = self.last_pass.absorbed if self.last_pass else nothing_absorbed()
+        self.last_pass = guess(
+            classifier.raw_model(),
+            classifier.calibration,
+            np.array(classifier.generation.held_out),
+            absorbed[max(0, len(absorbed) + len(new) - GibbsConfig().pool_size) :],
+            [message for message, _ in new],
+            lessons=classifier.increments,
+            sample_of=lambda id: self._samples.get(id) or self.read(excerpts[id]),
+            fields=classifier.recipe.fields,
+            seed=0,
+        )
+        classifier.use_guesses(self.last_pass.guesses)
+
+    def refit(self) -> None:
+        before, self._contradictions = self.classifier, 0
+        self.classifier = replay(
+            before.config, before.generation.number + 1, self._lessons, self._samples.__getitem__, before.guesses
+        )
+
+    def _note(self, label: str, message: Message, author: str, rank: Rank) -> bool:
+        """Whether that changed the ledger. A message keeps the excerpt of its first lesson."""
+        before = self._lessons.get(message.id)
+        self._clock += 1
+        _, lesson = precedence.teach(Lesson(label, author, self._clock, rank), before)
+        assert lesson
+        self._lessons[message.id] = lesson
+        if not before:
+            self._samples[message.id] = self.read(message.excerpt)
+        return lesson != before
+
+    def _deliver(self, message: Message, verdict: Verdict, recipient: str) -> None:
+        """A repeat is not pooled again, but it counts towards the time that earlier mail has had to settle."""
+        score, sender = self.classifier.raw_score(verdict), from_address(message.excerpt)
+        delivery = None if score is None else Delivery(score, verdict.label == SPAM, recipient, sender)
+        is_repeat = message.id in self._delivered
+        self._unabsorbed.append(None if is_repeat else (NewMessage(message.id, delivery), message.excerpt))
+        self._delivered.add(message.id)
