@@ -1,53 +1,37 @@
-"""What every door shares: who may come in and how many at once, a task for each connection, and draining.
+"""A door is one listening socket. This is what all doors share: the allow list, the connection limit, TLS and draining.
 
-A client that is turned away is logged and counted. A fault in one connection is logged and ends that connection alone.
+A door never holds more than `max_connections + MAX_REFUSED` client sockets, so idle clients of one door cannot use up
+the descriptors of another. A client that is turned away is logged and counted. A fault in one connection is logged, and
+ends that connection alone.
 """
 
 import asyncio
 import logging
 import socket
 import ssl
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from filterd.config.doors import DoorConfig
 from filterd.errors import describe
 from filterd.protocols.admission import AllowList, Refusal, client_name
-from filterd.protocols.line import Line
+from filterd.protocols.connection import LINGER_SECONDS, Connection
 
-LINGER = 2
+MAX_REFUSED = 32  # Connections that are open only to hear their refusal, or that are closing.
 GRACE_SECONDS = 0.5
-TLS_FAREWELL_SECONDS = 5  # An idle client never answers our close_notify.
+ACCEPT_RETRY_SECONDS = 1
+TLS_SHUTDOWN_SECONDS = 5  # An idle client never answers our close_notify.
 
 log = logging.getLogger(__name__)
 
 
-class Client(Line):
-    """While `is_busy` a request is under way, which a drain lets finish."""
-
-    task: asyncio.Task[None]
-
-    def __init__(self, attend: Callable[["Client"], Coroutine[Any, Any, None]], patience: float, tls: bool) -> None:
-        super().__init__(patience, tls)
-        self.is_busy = False
-        self._attend = attend
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self.task = self._loop.create_task(self._attend(self))
-
-    async def send_last(self, data: bytes, linger: float = LINGER) -> None:
-        self.deadline = 0
-        self.write(data)
-        await self.linger(linger)
-
-
 class Door(ABC):
-    """With `tls`, every connection begins with a handshake. It `is_draining` a grace after it stops accepting."""
+    """With `tls`, every connection begins with a handshake, and counts towards the limits from before it."""
 
-    _server: asyncio.Server
+    linger = LINGER_SECONDS
+    """How long a refused client may go on sending."""
 
     def __init__(
         self, name: str, config: DoorConfig, count_refusal: Callable[[Refusal], None], tls: ssl.SSLContext | None = None
@@ -59,85 +43,111 @@ class Door(ABC):
         self._allow_list = AllowList(config)
         self._count = count_refusal
         self._implicit_tls = tls
-        self._clients: set[Client] = set()
-        self._arriving = 0  # One whose handshake fails stays counted, which only makes a drain wait out its grace.
+        self._tasks: dict[Connection, asyncio.Task[None]] = {}  # One for each open socket.
+        self._admitted: set[Connection] = set()
 
     @abstractmethod
-    async def converse(self, client: Client) -> None:
-        """Serves one connection. It should return after a request, once `is_draining`."""
+    async def serve(self, connection: Connection) -> None:
+        """Reads and writes the connection, or calls its `hand_over`. Once `is_draining`, it ends after a request."""
 
     @abstractmethod
-    async def turn_away(self, client: Client, reason: Refusal) -> None:
-        """Says so in the protocol's own way."""
+    def refusal(self, reason: Refusal) -> bytes:
+        """What the protocol says to a client that is turned away."""
 
     def admits(self, peer: Any) -> bool:
         return peer in self._allow_list
 
+    def wind_down(self, connection: Connection) -> None:
+        """Called for each admitted client as draining begins. It may still be in its TLS handshake."""
+        if not (connection.is_busy or connection.unread):
+            self._tasks[connection].cancel()
+
     async def start(self, listener: socket.socket) -> None:
         """Serves on a bound socket, which other workers may share. The door closes it when it drains."""
-        tls, patience = self._implicit_tls, self._limits.idle_timeout
-        self._server = await asyncio.get_running_loop().create_server(
-            self._new_client,
-            sock=listener,
-            backlog=socket.SOMAXCONN,
-            ssl=tls,
-            ssl_handshake_timeout=patience if tls else None,
-            ssl_shutdown_timeout=TLS_FAREWELL_SECONDS if tls else None,
-        )
+        self._listener = listener
+        listener.setblocking(False)
+        listener.listen(socket.SOMAXCONN)
+        self._watch_listener()
 
     async def drain(self, timeout: float) -> None:
         """Stops accepting, sends idle clients away, and gives requests under way `timeout` seconds to finish."""
-        self.is_accepting = False
-        self._server.close()
-        await self._give_grace(min(GRACE_SECONDS, timeout))
+        if self.is_accepting:
+            self.is_accepting = False
+            asyncio.get_running_loop().remove_reader(self._listener.fileno())
+            self._listener.close()
+        await asyncio.sleep(0)  # A task that is cancelled before its first step would not close its socket.
+        # A client that has just connected, or just had a reply, looks idle while its next request is on its way.
+        await self._wait_for_admitted(min(GRACE_SECONDS, timeout))
         self.is_draining = True
-        for client in self._clients:
-            if not (client.is_busy or client.unread):
-                client.task.cancel()
-        await self._wait_for_clients(timeout)
-        for client in self._clients:
-            client.task.cancel()
-        await self._wait_for_clients(None)
+        for connection in list(self._admitted):
+            self.wind_down(connection)
+        await self._wait_for_admitted(timeout)
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def _give_grace(self, seconds: float) -> None:
-        """A client that has just connected, or just had a reply, looks idle while its next words are on their way."""
-        end = time.monotonic() + seconds
-        while (self._arriving or self._clients) and time.monotonic() < end:
-            await asyncio.sleep(0.01)
+    async def _wait_for_admitted(self, timeout: float) -> None:
+        if self._admitted:
+            await asyncio.wait([self._tasks[connection] for connection in self._admitted], timeout=timeout)
 
-    async def _wait_for_clients(self, timeout: float | None) -> None:
-        if self._clients:
-            await asyncio.wait([client.task for client in self._clients], timeout=timeout)
+    def _watch_listener(self) -> None:
+        if self.is_accepting:
+            asyncio.get_running_loop().add_reader(self._listener.fileno(), self._accept)
 
-    def _new_client(self) -> Client:
-        self._arriving += 1
-        return Client(self._attend, self._limits.idle_timeout, self._implicit_tls is not None)
-
-    async def _attend(self, client: Client) -> None:
-        self._arriving -= 1
+    def _accept(self) -> None:
+        """The loop's own server would show us a TLS client only after its handshake, which may never end."""
         try:
-            if reason := self._refusal(client.peer):
-                self._count(reason)
-                await self.turn_away(client, reason)
-            else:
-                self._clients.add(client)
-                await self.converse(client)
-                await client.flush()
+            sock, peer = self._listener.accept()
+        except (BlockingIOError, ConnectionError):  # Another worker was quicker, or the client has left.
+            return
+        except OSError as error:
+            log.error("the %s door cannot accept a connection: %s", self.name, error.strerror)
+            asyncio.get_running_loop().remove_reader(self._listener.fileno())
+            asyncio.get_running_loop().call_later(ACCEPT_RETRY_SECONDS, self._watch_listener)
+            return
+        sock.setblocking(False)
+        reason = self._reason_to_refuse(peer)
+        if reason and len(self._tasks) - len(self._admitted) >= MAX_REFUSED:
+            with sock, suppress(OSError):
+                sock.send(b"" if self._implicit_tls else self.refusal(reason))
+        else:
+            connection = Connection(self._limits.idle_timeout, is_encrypted=self._implicit_tls is not None)
+            self._tasks[connection] = asyncio.create_task(self._attend(sock, connection, reason))
+            if not reason:
+                self._admitted.add(connection)
+        if reason:
+            self._count(reason)
+
+    def _reason_to_refuse(self, peer: Any) -> Refusal | None:
+        if not self.admits(peer):
+            log.warning("turned away %s: it is not in %s.allow", client_name(peer), self.name)
+            return "not_allowed"
+        limit = self._limits.max_connections
+        if len(self._admitted) >= limit or len(self._tasks) >= limit + MAX_REFUSED:
+            log.warning("turned away %s: %d %s connections are open", client_name(peer), limit, self.name)
+            return "too_many_connections"
+        return None
+
+    async def _attend(self, sock: socket.socket, connection: Connection, reason: Refusal | None) -> None:
+        tls = self._implicit_tls
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: connection,
+                sock,
+                ssl=tls,
+                ssl_handshake_timeout=self._limits.idle_timeout if tls else None,
+                ssl_shutdown_timeout=TLS_SHUTDOWN_SECONDS if tls else None,
+            )
+            try:
+                await (connection.send_last(self.refusal(reason), self.linger) if reason else self.serve(connection))
+                await connection.flush()
+            finally:
+                self._admitted.discard(connection)
+                await connection.close()
         except OSError:
             pass
         except Exception as fault:
             log.error("a connection ended after %s", describe(fault))
         finally:
-            self._clients.discard(client)
-            client.close()
-
-    def _refusal(self, peer: Any) -> Refusal | None:
-        if peer is None:
-            raise ConnectionResetError
-        if not self.admits(peer):
-            log.warning("turned away %s: it is not in %s.allow", client_name(peer), self.name)
-            return "not_allowed"
-        if len(self._clients) >= self._limits.max_connections:
-            log.warning("turned away %s: %d %s connections are open", client_name(peer), len(self._clients), self.name)
-            return "too_many_connections"
-        return None
+            self._admitted.discard(connection)
+            del self._tasks[connection]

@@ -9,7 +9,8 @@ from functools import partial
 from filterd.engine.engine import Engine, work_on
 from filterd.errors import describe
 from filterd.protocols.admission import Refusal
-from filterd.protocols.door import Client, Door
+from filterd.protocols.connection import Connection
+from filterd.protocols.door import Door
 from filterd.protocols.milter.conversation import Conversation, Mail
 from filterd.protocols.milter.edits import header_edits, recipient_edits
 from filterd.protocols.milter.packets import CONTINUE, TEMPFAIL, MalformedError, smtp_reply
@@ -25,10 +26,10 @@ class MilterDoor(Door):
         super().__init__(NAME, engine.config.milter, partial(engine.counters.refuse, NAME))
         self.engine = engine
 
-    async def turn_away(self, client: Client, reason: Refusal) -> None:
-        await client.send_last(TEMPFAIL)
+    def refusal(self, reason: Refusal) -> bytes:
+        return TEMPFAIL
 
-    async def converse(self, client: Client) -> None:
+    async def serve(self, client: Connection) -> None:
         try:
             await self._serve(client, Conversation(self.engine.config.max_message_size))
         except MalformedError as cause:
@@ -38,7 +39,7 @@ class MilterDoor(Door):
             log.warning("hung up on a milter client: it was silent for milter.idle_timeout")
             await client.send_last(TEMPFAIL)
 
-    async def _serve(self, client: Client, conversation: Conversation) -> None:
+    async def _serve(self, client: Connection, conversation: Conversation) -> None:
         while data := await client.receive():
             client.is_busy = True
             for event in conversation.feed(data):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from filterd.addresses import Address, ServerHop, TcpAddress
 from filterd.mail.stamp import Spliced
-from filterd.protocols.line import Line
+from filterd.protocols.connection import Connection
 from filterd.protocols.relay.delivery import DeliveryError
 from filterd.protocols.tls import HopTls, explain
 from filterd.protocols.wire.dots import encode_message
@@ -30,7 +30,7 @@ _SESSION_FAULTS = {
 }
 
 
-class HopConnection(Line):
+class HopConnection(Connection):
     def __init__(self) -> None:
         super().__init__()
         self.extensions: dict[str, list[str]] = {}
@@ -76,7 +76,7 @@ class HopConnection(Line):
         self._write(next(pieces))
         for piece in pieces:
             await asyncio.sleep(0)  # Other connections get a turn, however fast this server reads.
-            await self.wait_for_room(unless=lambda: not self.is_quiet)
+            await self._wait_until(lambda: self._is_writable or not self.is_quiet)
             self._write(piece)
 
     async def read_reply(self) -> Reply:

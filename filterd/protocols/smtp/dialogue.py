@@ -7,7 +7,7 @@ import logging
 import ssl
 
 from filterd.protocols.admission import client_name
-from filterd.protocols.line import Line
+from filterd.protocols.connection import Connection
 from filterd.protocols.tls import explain
 from filterd.protocols.wire.dots import MessageDecoder
 from filterd.protocols.wire.replies import RefusalError, Reply
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Dialogue:
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Connection) -> None:
         self._line = line
         self._unread = bytearray()
         self._held: list[Reply] = []
@@ -65,7 +65,7 @@ class Dialogue:
         self.reply_at_once(Reply(220, "2.0.0 Ready to start TLS"))
         self._unread.clear()
         try:
-            await self._line.start_tls(context, server_side=True, ssl_handshake_timeout=self._line.patience)
+            await self._line.start_tls(context, server_side=True, ssl_handshake_timeout=self._line.idle_timeout)
         except OSError as error:
             log.warning("TLS with %s failed: %s", client, explain(error))
             raise ConnectionResetError from None

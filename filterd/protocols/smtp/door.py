@@ -10,7 +10,8 @@ from filterd.addresses import MaildirHop
 from filterd.config.doors import RelayConfig
 from filterd.mail.message import Envelope
 from filterd.protocols import admission
-from filterd.protocols.door import Client, Door
+from filterd.protocols.connection import Connection
+from filterd.protocols.door import Door
 from filterd.protocols.relay.maildir import Maildir
 from filterd.protocols.relay.relay import Relay
 from filterd.protocols.smtp.passage import Filtered, Refusal, Route
@@ -59,11 +60,11 @@ class MailDoor(Door):
         await super().drain(timeout)
         self._settings.route.destination.close()
 
-    async def converse(self, client: Client) -> None:
+    async def serve(self, client: Connection) -> None:
         await Session(self._settings, client).converse(until=lambda: self.is_draining)
 
-    async def turn_away(self, client: Client, reason: admission.Refusal) -> None:
-        await client.send_last(bytes(_TURNED_AWAY[reason]))
+    def refusal(self, reason: admission.Refusal) -> bytes:
+        return bytes(_TURNED_AWAY[reason])
 
 
 def _fingerprint(listener: socket.socket) -> str:

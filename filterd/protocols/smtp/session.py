@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from filterd.protocols.door import Client
+from filterd.protocols.connection import Connection
 from filterd.protocols.smtp.dialogue import Dialogue
 from filterd.protocols.smtp.passage import Passage, Route
 from filterd.protocols.wire import xforward
@@ -39,7 +39,7 @@ class SessionSettings:
 
 
 class Session:
-    def __init__(self, settings: SessionSettings, client: Client) -> None:
+    def __init__(self, settings: SessionSettings, client: Connection) -> None:
         self._settings = settings
         self._client = client
         self._dialogue = Dialogue(client)

@@ -19,7 +19,8 @@ from filterd.names import SPAMD_AUTHORS, check_author
 from filterd.protocols.admission import Refusal
 from filterd.protocols.assessment import assess
 from filterd.protocols.compression import unpack
-from filterd.protocols.door import Client, Door
+from filterd.protocols.connection import Connection
+from filterd.protocols.door import Door
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.spamd import replies
 from filterd.protocols.spamd.exim import without_envelope
@@ -47,10 +48,10 @@ class SpamdDoor(Door):
         super().__init__("spamd", engine.config.spamd, partial(engine.counters.refuse, "spamd"))
         self.engine = engine
 
-    async def turn_away(self, client: Client, reason: Refusal) -> None:
-        await client.send_last(REFUSALS[reason])
+    def refusal(self, reason: Refusal) -> bytes:
+        return REFUSALS[reason]
 
-    async def converse(self, client: Client) -> None:
+    async def serve(self, client: Connection) -> None:
         client.is_busy = True  # A client connects only when it has a request.
         try:
             reply = await self._answer(without_envelope(await self._receive(client)))
@@ -67,9 +68,9 @@ class SpamdDoor(Door):
             reply = replies.refusal(Status.EX_SOFTWARE, "a fault of filterd's own: see its log")
         await client.send_last(reply)
 
-    async def _receive(self, client: Client) -> Request:
+    async def _receive(self, client: Connection) -> Request:
         parser = RequestParser(self.engine.config.max_message_size)
-        client.deadline = time.monotonic() + client.patience
+        client.deadline = time.monotonic() + client.idle_timeout
         try:
             while not (request := parser.feed(await client.receive())):
                 pass
