@@ -47,8 +47,15 @@ class Connection(asyncio.Protocol):
 
     async def receive(self) -> bytes:
         """All that is unread. It is empty once the peer has closed its end."""
-        await self._wait_until(lambda: self.unread or self.has_ended)
+        if not self.unread:
+            await self.wait_for_more()
         return self.take(len(self.unread))
+
+    async def wait_for_more(self) -> bool:
+        """Whether anything was added to `unread` before the peer closed its end."""
+        size = len(self.unread)
+        await self._wait_until(lambda: len(self.unread) > size or self.has_ended)
+        return len(self.unread) > size
 
     def take(self, size: int) -> bytes:
         if len(self.unread) > MAX_UNREAD >= len(self.unread) - size:
@@ -85,14 +92,15 @@ class Connection(asyncio.Protocol):
 
     async def close(self) -> None:
         """Returns with the descriptor closed, even if the peer reads nothing or ignores TLS's close_notify."""
-        self.transport.close()
+        if not self.transport.is_closing():
+            self.transport.close()
         self.deadline = time.monotonic() + CLOSE_SECONDS
         try:
             with suppress(TimeoutError):
                 await self._wait_until(lambda: self._is_lost)
         finally:
-            self.unread.clear()
-            self.transport.abort()
+            if not self._is_lost:
+                self.transport.abort()
 
     async def start_tls(self, context: ssl.SSLContext, **options: Any) -> None:
         """What came in plaintext and is unread is dropped (RFC 3207 section 4.2)."""

@@ -1,10 +1,10 @@
 """What all doors share: a bound on their sockets, and serving a library's protocol."""
 
 import asyncio
-import os
 import resource
 import socket
 from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -47,7 +47,7 @@ async def serving(door):
 
 
 def descriptors():
-    return len(os.listdir("/dev/fd"))
+    return len(list(Path("/dev/fd").iterdir()))
 
 
 @pytest.mark.parametrize("allowed", [True, False])

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from filterd.mail.message import Envelope
 from filterd.protocols.milter.negotiation import Terms, negotiate
 from filterd.protocols.milter.packets import CONTINUE, MalformedError, PacketParser, strings
-from filterd.protocols.wire.paths import MailPath, envelope_of
-from filterd.protocols.wire.text import to_text
+from filterd.protocols.smtp.paths import MailPath, envelope_of
+from filterd.protocols.smtp.text import to_text
 
 MAX_HEADERS = 100_000
 MAX_RECIPIENTS = 10_000

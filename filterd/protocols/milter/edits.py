@@ -8,8 +8,8 @@ from filterd.mail.stamp import may_bear_verdicts, stamp
 from filterd.mail.subject import tagged_subject
 from filterd.protocols.milter import packets
 from filterd.protocols.milter.conversation import Mail
-from filterd.protocols.wire.paths import MailPath
-from filterd.protocols.wire.text import to_bytes
+from filterd.protocols.smtp.paths import MailPath
+from filterd.protocols.smtp.text import to_bytes
 
 
 def header_edits(head: bytes, mail: Mail, headers: Sequence[tuple[str, str]], tag: str, shadow: bool) -> bytes:

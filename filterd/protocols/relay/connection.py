@@ -14,10 +14,10 @@ from filterd.addresses import Address, ServerHop, TcpAddress
 from filterd.mail.stamp import Spliced
 from filterd.protocols.connection import Connection
 from filterd.protocols.relay.delivery import DeliveryError
+from filterd.protocols.smtp.dots import encode_message
+from filterd.protocols.smtp.replies import MalformedReplyError, Reply, ReplyParser
+from filterd.protocols.smtp.text import to_bytes
 from filterd.protocols.tls import HopTls, explain
-from filterd.protocols.wire.dots import encode_message
-from filterd.protocols.wire.replies import MalformedReplyError, Reply, ReplyParser
-from filterd.protocols.wire.text import to_bytes
 
 _CLOSED = "it closed the connection"
 _LOOP = Reply(451, "4.4.6 The next hop leads back to this filter")

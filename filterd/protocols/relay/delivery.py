@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Protocol
 
 from filterd.mail.stamp import Spliced
-from filterd.protocols.wire.paths import MailPath
-from filterd.protocols.wire.replies import Reply
+from filterd.protocols.smtp.paths import MailPath
+from filterd.protocols.smtp.replies import Reply
 
 NEXT_HOP_UNAVAILABLE = Reply(451, "4.4.1 The next hop is not available, try again later")
 
@@ -26,7 +26,7 @@ class LapsedError(DeliveryError):
     """The next hop gave up before it was sent any of the message, so the transaction may be reset and begun again."""
 
 
-class Transaction(Protocol):
+class Delivery(Protocol):
     """One message's way out."""
 
     async def mail(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply: ...
@@ -49,6 +49,6 @@ class Destination(Protocol):
     def answers_each_recipient(self) -> bool:
         """Whether it may take a message for one recipient and refuse it for another."""
 
-    def transaction(self) -> Transaction: ...
+    def new_delivery(self) -> Delivery: ...
 
     def close(self) -> None: ...

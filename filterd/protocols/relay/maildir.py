@@ -16,8 +16,8 @@ from pathlib import Path
 
 from filterd.mail.stamp import Spliced
 from filterd.protocols.relay.delivery import DeliveryError
-from filterd.protocols.wire.paths import MailPath
-from filterd.protocols.wire.replies import Reply
+from filterd.protocols.smtp.paths import MailPath
+from filterd.protocols.smtp.replies import Reply
 
 _PARTS = ("tmp", "new", "cur")
 _CANNOT_STORE = Reply(451, "4.3.0 The message could not be stored, try again later")
@@ -29,14 +29,14 @@ class Maildir:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def transaction(self) -> "MaildirTransaction":
-        return MaildirTransaction(self._path)
+    def new_delivery(self) -> "MaildirDelivery":
+        return MaildirDelivery(self._path)
 
     def close(self) -> None:
         """Nothing stays open between messages."""
 
 
-class MaildirTransaction:
+class MaildirDelivery:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._folders: list[str] = []

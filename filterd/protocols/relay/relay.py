@@ -13,10 +13,10 @@ from filterd.addresses import ServerHop
 from filterd.mail.stamp import Spliced
 from filterd.protocols.relay.connection import HopConnection
 from filterd.protocols.relay.delivery import DeliveryError, LapsedError
+from filterd.protocols.smtp import xforward
+from filterd.protocols.smtp.paths import MailPath
+from filterd.protocols.smtp.replies import Reply
 from filterd.protocols.tls import HopTls
-from filterd.protocols.wire import xforward
-from filterd.protocols.wire.paths import MailPath
-from filterd.protocols.wire.replies import Reply
 
 # Short, since each idle connection ties up a process of the next hop, which another worker may be waiting for.
 POOL_IDLE_SECONDS = 2.0
@@ -32,8 +32,8 @@ class Relay:
         self._own_greeting = own_greeting
         self._idle: dict[HopConnection, asyncio.TimerHandle] = {}
 
-    def transaction(self) -> "RelayTransaction":
-        return RelayTransaction(self)
+    def new_delivery(self) -> "RelayDelivery":
+        return RelayDelivery(self)
 
     def close(self) -> None:
         for connection in list(self._idle):
@@ -61,7 +61,7 @@ class Relay:
         connection.quit()
 
 
-class RelayTransaction:
+class RelayDelivery:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._held: HopConnection | None = None

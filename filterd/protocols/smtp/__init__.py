@@ -1,1 +1,1 @@
-"""The SMTP and LMTP door, which passes each message on before it answers."""
+"""SMTP and LMTP: the door, which passes each message on before it answers, and the syntax that `relay` shares."""

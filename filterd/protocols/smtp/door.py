@@ -1,10 +1,10 @@
-"""The SMTP and LMTP door. A client that is turned away gets a 421, so its mail waits and does not bounce."""
+"""The SMTP, LMTP and submission doors. A client that is turned away gets a 421, so its mail waits and never bounces."""
 
 import os
 import socket
 import zlib
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from functools import partial
 
 from filterd.addresses import MaildirHop
 from filterd.config.doors import RelayConfig
@@ -14,10 +14,10 @@ from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door
 from filterd.protocols.relay.maildir import Maildir
 from filterd.protocols.relay.relay import Relay
-from filterd.protocols.smtp.passage import Filtered, Refusal, Route
-from filterd.protocols.smtp.session import Session, SessionSettings
+from filterd.protocols.smtp.replies import Reply
+from filterd.protocols.smtp.server import SmtpServer
+from filterd.protocols.smtp.transaction import Filtered, MailSettings, Refusal
 from filterd.protocols.tls import HopTls, server_context
-from filterd.protocols.wire.replies import Reply
 
 _TURNED_AWAY = {
     "not_allowed": Reply(421, "4.7.1 This client is not on the allow list"),
@@ -26,7 +26,7 @@ _TURNED_AWAY = {
 
 
 class MailDoor(Door):
-    _settings: SessionSettings
+    _settings: MailSettings
 
     def __init__(
         self,
@@ -38,36 +38,39 @@ class MailDoor(Door):
         count_refusal: Callable[[Refusal], None],
     ) -> None:
         super().__init__(name, config, count_refusal)
-        self._protocol: Literal["smtp", "lmtp"] = "lmtp" if name == "lmtp" else "smtp"
-        self._config = config
-        self._tls = server_context(name, config)
-        self._hop_tls = HopTls(name, config)
-        self._max_message_size = max_message_size
-        self._filter_message = filter_message
-        self._count_refusal = count_refusal
+        assert config.next_hop
+        self._hop, self._hop_tls = config.next_hop, HopTls(name, config)
+        self._make_settings = partial(
+            MailSettings,
+            protocol="lmtp" if name == "lmtp" else "smtp",
+            tls=server_context(name, config),
+            max_message_size=max_message_size,
+            filter_message=filter_message,
+            count_refusal=count_refusal,
+            next_hop_name=str(config.next_hop),
+            next_hop_timeout=config.next_hop_timeout,
+        )
 
     async def start(self, listener: socket.socket) -> None:
-        hostname = socket.gethostname()
-        greeting = f"{hostname} {'LMTP' if self._protocol == 'lmtp' else 'ESMTP'} filterd {_fingerprint(listener)}"
-        config, hop = self._config, self._config.next_hop
-        assert hop
+        hop, hostname = self._hop, socket.gethostname()
+        banner = f"{'LMTP' if self.name == 'lmtp' else 'ESMTP'} filterd {_fingerprint(listener)}"
+        greeting = f"{hostname} {banner}"
         destination = Maildir(hop.path) if isinstance(hop, MaildirHop) else Relay(hop, self._hop_tls, greeting)
-        route = Route(self._filter_message, destination, str(hop), config.next_hop_timeout, self._count_refusal)
-        self._settings = SessionSettings(self._protocol, hostname, greeting, self._max_message_size, route, self._tls)
+        self._settings = self._make_settings(hostname=hostname, banner=banner, destination=destination)
         await super().start(listener)
 
     async def drain(self, timeout: float) -> None:
         await super().drain(timeout)
-        self._settings.route.destination.close()
+        self._settings.destination.close()
 
-    async def serve(self, client: Connection) -> None:
-        await Session(self._settings, client).converse(until=lambda: self.is_draining)
+    async def serve(self, connection: Connection) -> None:
+        await SmtpServer(self._settings, connection, lambda: self.is_draining).run()
 
     def refusal(self, reason: admission.Refusal) -> bytes:
         return bytes(_TURNED_AWAY[reason])
 
 
 def _fingerprint(listener: socket.socket) -> str:
-    """The same in all workers that share the listener, so that each knows a next hop that leads back to any of them."""
+    """Goes in the greeting, where it reveals a next hop that leads back to any worker on this listener."""
     identity = (listener.getsockname(), os.fstat(listener.fileno()).st_ino)
     return f"{zlib.crc32(repr(identity).encode()):08x}"

@@ -1,1 +1,1 @@
-"""The formats that SMTP and LMTP put on the wire, parsed and written without I/O."""
+"""What the spamd and HTTP doors both read from a client of rspamd."""

@@ -7,7 +7,7 @@ from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.protocols.milter.edits import recipient_edits
 from filterd.protocols.pipeline import pass_through
-from filterd.protocols.wire.paths import MailPath
+from filterd.protocols.smtp.paths import MailPath
 from tests.support.door import until
 from tests.support.engines import open_engine, train
 from tests.support.messages import message

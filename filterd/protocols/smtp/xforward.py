@@ -5,10 +5,11 @@ An argument that is not a list of known attributes raises RefusalError.
 
 from collections.abc import Container, Mapping
 
-from filterd.protocols.wire.replies import RefusalError
-from filterd.protocols.wire.text import decode_xtext, encode_xtext
+from filterd.protocols.smtp.replies import RefusalError
+from filterd.protocols.smtp.text import decode_xtext, encode_xtext
 
 ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+EXTENSION = " ".join(["XFORWARD", *ATTRIBUTES])
 
 _MAX_COMMAND_LENGTH = 510  # RFC 5321 section 4.5.3.1.4, less the line end
 _UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from filterd.protocols.wire.text import printable, to_text
+from filterd.protocols.smtp.text import printable, to_text
 
 MAX_REPLY_SIZE = 64 * 1024
 

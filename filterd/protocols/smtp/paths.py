@@ -8,8 +8,8 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from filterd.mail.message import Envelope
-from filterd.protocols.wire.replies import RefusalError
-from filterd.protocols.wire.text import decode_unitext, decode_xtext, encode_unitext, encode_xtext, printable
+from filterd.protocols.smtp.replies import RefusalError
+from filterd.protocols.smtp.text import decode_unitext, decode_xtext, encode_unitext, encode_xtext, printable
 
 # Each parameter that we take, and the extension that a server must advertise to be sent it.
 _SENDER_PARAMETERS = {

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.protocols.wire import xforward
-from filterd.protocols.wire.replies import RefusalError
-from filterd.protocols.wire.text import to_text
+from filterd.protocols.smtp import xforward
+from filterd.protocols.smtp.replies import RefusalError
+from filterd.protocols.smtp.text import to_text
 
 
 @given(st.dictionaries(st.sampled_from(xforward.ATTRIBUTES), st.binary(max_size=160).map(to_text)))

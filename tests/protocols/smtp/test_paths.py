@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.protocols.wire.paths import parse_recipient, parse_sender
-from filterd.protocols.wire.replies import RefusalError
+from filterd.protocols.smtp.paths import parse_recipient, parse_sender
+from filterd.protocols.smtp.replies import RefusalError
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from filterd.mail.stamp import Spliced
-from filterd.protocols.wire.dots import MessageDecoder, encode_message
+from filterd.protocols.smtp.dots import MessageDecoder, encode_message
 
 awkward_bytes = st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"a", b"\0"]), max_size=24).map(b"".join)
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.protocols.wire.replies import MAX_REPLY_SIZE, MalformedReplyError, Reply, ReplyParser
-from filterd.protocols.wire.text import printable
+from filterd.protocols.smtp.replies import MAX_REPLY_SIZE, MalformedReplyError, Reply, ReplyParser
+from filterd.protocols.smtp.text import printable
 
 
 def parse(wire: bytes, piece_size: int) -> tuple[list[Reply], int]:
