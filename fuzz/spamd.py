@@ -6,8 +6,7 @@ import atheris
 
 with atheris.instrument_imports(include=["filterd.protocols"]):
     from filterd.errors import FilterdError
-    from filterd.protocols.spamd.exim import without_envelope
-    from filterd.protocols.spamd.requests import RequestParser
+    from filterd.protocols.spamd.requests import RequestParser, without_envelope
 
 
 def read(wire: bytes, step: int) -> object:

@@ -11,7 +11,7 @@ Refusal = Literal["not_allowed", "too_many_connections"]
 
 
 class AllowList:
-    """It holds sockets' peer names. On a Unix socket a peer has no address, and the file's permissions have decided.
+    """Is asked with a socket's peer name. Every client of a Unix socket is in it, since the file's mode decides.
 
     >>> loopback = AllowList(DoorConfig())
     >>> ("::ffff:127.0.0.1", 4000) in loopback, ("192.0.2.1", 4000) in loopback

@@ -33,7 +33,7 @@ def server_context(door: str, config: TlsDoorConfig) -> ssl.SSLContext | None:
 
 
 class HopTls:
-    """When a door's next hop must speak TLS, and who may vouch for it."""
+    """A door's TLS policy for its next hop: when TLS is required, and which authorities are trusted."""
 
     def __init__(self, door: str, config: RelayConfig) -> None:
         self._policy = config.next_hop_tls
@@ -46,7 +46,7 @@ class HopTls:
                 raise InvalidInputError(f"{door}.next_hop_ca: {path} holds no PEM certificate") from None
 
     def required_for(self, address: Address, peer: Any) -> ssl.SSLContext | None:
-        """None if plaintext will do. `peer` is the socket's peer name, since a host's name may lead anywhere."""
+        """None if plaintext will do. It goes by the socket's `peer`, since a host name may resolve to anywhere."""
         if self._policy == "never" or (self._policy == "auto" and is_on_this_machine(address, peer)):
             return None
         return self._own_authorities or _system_authorities()
@@ -67,7 +67,7 @@ def explain(error: OSError) -> str:
 
 @cache
 def _system_authorities() -> ssl.SSLContext:
-    """Read on first use: they are slow to load, and most next hops are on this machine."""
+    """The system's authorities, read on first use. They are slow to load, and most next hops are on this machine."""
     return _client_context(None)
 
 

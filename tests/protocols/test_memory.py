@@ -7,6 +7,8 @@ import socket
 
 import pytest
 
+from filterd.protocols.connection import Connection
+from filterd.protocols.smtp.server import SmtpServer
 from filterd.protocols.spamd.door import SpamdDoor
 from tests.support.door import open_door
 from tests.support.engines import open_engine
@@ -28,6 +30,21 @@ async def test_a_mail_client_that_stalls(hop):
         client.send(HALF)
         await client.talk("S: 421 4.4.2\nS: (closed)")
         assert not is_in_memory()
+
+
+@pytest.mark.parametrize("ending", ["C: QUIT\nS: 221", "C: WHAT\n" * 5, "C: MAIL FROM:<>\nS: 250"])
+async def test_a_mail_session_that_has_ended(tmp_path, ending):
+    def count():
+        return sum(type(each) in (SmtpServer, Connection) for each in gc.get_objects())
+
+    before = count()
+    async with open_door(f"maildir:{tmp_path}") as door:
+        client = await door.greeted()
+        await client.deliver()
+        await client.talk(ending)
+        client.writer.close()
+        await door.door.drain(30)
+    assert count() <= before
 
 
 @pytest.mark.parametrize("leaves", [False, True])

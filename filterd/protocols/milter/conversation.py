@@ -1,7 +1,7 @@
 """The mail server's side of a milter connection, read without I/O: bytes in, and out come replies and whole messages.
 
 A command that is unknown, broken or out of order raises MalformedError, after which the connection can only be closed.
-What is past a message's limits is discarded as it comes.
+Once a message is past a limit, the rest of it is discarded as it comes.
 """
 
 import io
@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from filterd.mail.message import Envelope
-from filterd.protocols.milter.negotiation import Terms, negotiate
-from filterd.protocols.milter.packets import CONTINUE, MalformedError, PacketParser, strings
+from filterd.protocols.milter import packets
+from filterd.protocols.milter.packets import CONTINUE, MalformedError, Options, PacketParser, negotiate, strings
 from filterd.protocols.smtp.paths import MailPath, envelope_of
 from filterd.protocols.smtp.text import to_text
 
@@ -20,9 +20,9 @@ MAX_RECIPIENTS = 10_000
 
 @dataclass(slots=True)
 class Mail:
-    """Each of `fields` is one header with its line end. `room` is the number of bytes that may still come.
+    """A message as the mail server sends it, piece by piece. `raw` is the whole of it, once it has ended.
 
-    `raw` is the whole message, once it has ended.
+    Each of `fields` is one header with its line end. `room` is the number of bytes that may still come.
     """
 
     sender: MailPath
@@ -72,11 +72,13 @@ class Mail:
 
 
 class Conversation:
+    """The state of one milter connection, which may carry many messages."""
+
     def __init__(self, max_message_size: int) -> None:
         self.has_quit = False
         self._max_message_size = max_message_size
         self._packets = PacketParser()
-        self._terms: Terms | None = None
+        self._options: Options | None = None
         self._client = ""
         self._macros: dict[bytes, bytes] = {}
         self._mail: Mail | None = None
@@ -88,40 +90,42 @@ class Conversation:
     def feed(self, data: bytes) -> Iterator[bytes | Mail]:
         """Bytes are to be sent as they are. For a message, the caller sends its edits and the final reply."""
         for command, payload in self._packets.feed(data):
-            if command == b"O":
-                self._terms, self._mail = negotiate(payload), None
-                yield self._terms.reply
-            elif not self._terms:
+            if command == packets.SMFIC_OPTNEG:
+                self._options, self._mail = negotiate(payload), None
+                yield self._options.reply
+            elif not self._options:
                 raise MalformedError("it did not begin by negotiating")
-            elif command == b"D":
-                self._macros[payload[:1] if payload.startswith((b"M", b"E")) else b""] = payload
-            elif command == b"E":
+            elif command == packets.SMFIC_MACRO:
+                if payload[:1] in (packets.SMFIC_MAIL, packets.SMFIC_BODYEOB):
+                    self._macros[payload[:1]] = payload
+            elif command == packets.SMFIC_BODYEOB:
                 yield self._end_message(payload)
             else:
-                self._take(command, payload, self._terms)
-                if command in self._terms.awaited:
+                self._take(command, payload, self._options)
+                if command in self._options.awaited:
                     yield CONTINUE
                 if self.has_quit:
                     return
 
-    def _take(self, command: bytes, data: bytes, terms: Terms) -> None:
+    def _take(self, command: bytes, data: bytes, options: Options) -> None:
         match command:
-            case b"L":
+            case packets.SMFIC_HEADER:
                 self._open_mail().add_header(data)
-            case b"B":
+            case packets.SMFIC_BODY:
                 self._open_mail().add_body(data)
-            case b"R":
+            case packets.SMFIC_RCPT:
                 self._open_mail().add_recipient(data)
-            case b"M":
-                user = self._macro(b"M", b"auth_authen")
-                self._mail = Mail(_path(data), self._client, user, terms.keeps_space, self._max_message_size)
-            case b"C":
+            case packets.SMFIC_MAIL:
+                user = self._macro(packets.SMFIC_MAIL, b"auth_authen")
+                self._mail = Mail(_path(data), self._client, user, options.keeps_space, self._max_message_size)
+            case packets.SMFIC_CONNECT:
                 self._client = _client_address(data)
-            case b"A" | b"K" | b"Q":  # The end of a message, of the server's client, or of this connection.
+            # The end of a message, of the mail server's client, or of this connection.
+            case packets.SMFIC_ABORT | packets.SMFIC_QUIT_NC | packets.SMFIC_QUIT:
                 self._mail, self._macros = None, {}
-                self._client = self._client if command == b"A" else ""
-                self.has_quit = command == b"Q"
-            case b"H" | b"T" | b"N" | b"U":
+                self._client = self._client if command == packets.SMFIC_ABORT else ""
+                self.has_quit = command == packets.SMFIC_QUIT
+            case packets.SMFIC_HELO | packets.SMFIC_DATA | packets.SMFIC_EOH | packets.SMFIC_UNKNOWN:
                 pass
             case _:
                 raise MalformedError("it sent an unknown command")
@@ -133,11 +137,11 @@ class Conversation:
 
     def _end_message(self, last_chunk: bytes) -> Mail:
         mail, self._mail = self._open_mail(), None
-        mail.end(last_chunk, queue_id=self._macro(b"E", b"i"))
+        mail.end(last_chunk, queue_id=self._macro(packets.SMFIC_BODYEOB, b"i"))
         return mail
 
     def _macro(self, command: bytes, name: bytes) -> str:
-        """Macros come just before their command, and serve it once: a login never carries over to the next message."""
+        """A macro comes just before its command, and is used once, so that no login carries over to another message."""
         words = strings(self._macros.pop(command, b"")[1:])
         values = {key.strip(b"{}"): value for key, value in zip(words[::2], words[1::2], strict=False)}
         return to_text(values.get(name, b""))

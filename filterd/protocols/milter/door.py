@@ -13,7 +13,7 @@ from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door
 from filterd.protocols.milter.conversation import Conversation, Mail
 from filterd.protocols.milter.edits import header_edits, recipient_edits
-from filterd.protocols.milter.packets import CONTINUE, TEMPFAIL, MalformedError, smtp_reply
+from filterd.protocols.milter.packets import CONTINUE, SMFIR_REPLYCODE, TEMPFAIL, MalformedError, packet
 from filterd.protocols.pipeline import TurnedBackError, examine
 
 NAME = "milter"
@@ -29,33 +29,33 @@ class MilterDoor(Door):
     def refusal(self, reason: Refusal) -> bytes:
         return TEMPFAIL
 
-    async def serve(self, client: Connection) -> None:
+    async def serve(self, connection: Connection) -> None:
         try:
-            await self._serve(client, Conversation(self.engine.config.max_message_size))
+            await self._converse(connection, Conversation(self.engine.config.max_message_size))
         except MalformedError as cause:
             log.warning("hung up on a milter client: %s", cause)
-            await client.send_last(TEMPFAIL)
+            await connection.send_last(TEMPFAIL)
         except TimeoutError:
             log.warning("hung up on a milter client: it was silent for milter.idle_timeout")
-            await client.send_last(TEMPFAIL)
+            await connection.send_last(TEMPFAIL)
 
-    async def _serve(self, client: Connection, conversation: Conversation) -> None:
-        while data := await client.receive():
-            client.is_busy = True
+    async def _converse(self, connection: Connection, conversation: Conversation) -> None:
+        while data := await connection.receive():
+            connection.is_busy = True
             for event in conversation.feed(data):
-                await client.send(await self._answer(event) if isinstance(event, Mail) else event)
-            client.is_busy = conversation.is_in_message
-            if conversation.has_quit or (self.is_draining and not client.is_busy):
+                await connection.send(await self._answer(event) if isinstance(event, Mail) else event)
+            connection.is_busy = conversation.is_in_message
+            if conversation.has_quit or (self.is_draining and not connection.is_busy):
                 return
 
     async def _answer(self, mail: Mail) -> bytes:
         if mail.is_too_large:
             self.engine.counters.refuse(NAME, "too_large")
-            return smtp_reply(451, "4.3.4 The message is too large for the filter")
+            return _smtp_reply(451, "4.3.4 The message is too large for the filter")
         try:
             return await self._edits(mail) + CONTINUE
         except TurnedBackError as reply:
-            return smtp_reply(reply.code, reply.text)
+            return _smtp_reply(reply.code, reply.text)
         except Exception as fault:
             log.error("internal error: %s", describe(fault))
             return TEMPFAIL
@@ -67,6 +67,10 @@ class MilterDoor(Door):
         edits = await work_on(b"".join(mail.fields), edit)
         if treatment.moves:
             edits += recipient_edits(mail.recipients, treatment.moves)
-        # A milter has no say in the folder.
+        # A milter cannot choose a folder, so such moves are undone.
         treatment.finish("answered", undone=[place for place, move in treatment.moves.items() if move.folder])
         return edits
+
+
+def _smtp_reply(code: int, text: str) -> bytes:
+    return packet(SMFIR_REPLYCODE, f"{code} {text}\0".encode())

@@ -1,4 +1,4 @@
-"""The packets that have the mail server do to a message what the SMTP door does itself. No other byte is touched."""
+"""The packets that ask the mail server to change headers and recipients, as the SMTP door would. Nothing here fails."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from filterd.engine.scoring.routing import Move
 from filterd.mail.stamp import may_bear_verdicts, stamp
 from filterd.mail.subject import tagged_subject
-from filterd.protocols.milter import packets
 from filterd.protocols.milter.conversation import Mail
+from filterd.protocols.milter.packets import SMFIR_ADDRCPT_PAR, SMFIR_CHGHEADER, SMFIR_DELRCPT, SMFIR_INSHEADER, packet
 from filterd.protocols.smtp.paths import MailPath
 from filterd.protocols.smtp.text import to_bytes
 
@@ -21,9 +21,9 @@ def header_edits(head: bytes, mail: Mail, headers: Sequence[tuple[str, str]], ta
             changes.append((b"Subject", 1, subject.value))
         else:
             added.append((b"Subject", subject.value))
-    # From the bottom up: a deletion renumbers the headers below it, and each insertion goes on top.
-    edits = [packets.change_header(name, number, _as_sent(value, mail)) for name, number, value in reversed(changes)]
-    edits += [packets.insert_header(name, _as_sent(value, mail)) for name, value in reversed(added)]
+    # From the bottom up: a deletion renumbers the headers below it, and each insertion goes on top, at index 0.
+    edits = [_header_edit(SMFIR_CHGHEADER, *change, mail) for change in reversed(changes)]
+    edits += [_header_edit(SMFIR_INSHEADER, name, 0, value, mail) for name, value in reversed(added)]
     return b"".join(edits)
 
 
@@ -33,10 +33,8 @@ def recipient_edits(recipients: Sequence[MailPath], moves: Mapping[int, Move]) -
     paths = [each.redirected(moves[place].address) if place in moves else each for place, each in enumerate(recipients)]
     after = {path.address.lower(): path for path in reversed(paths)}
     added = [_addition(path) for address, path in after.items() if address not in before]
-    gone = [
-        packets.delete_recipient(to_bytes(each.address)) for each in recipients if each.address.lower() not in after
-    ]
-    return b"".join([*added, *gone])
+    gone = [to_bytes(each.address) for each in recipients if each.address.lower() not in after]
+    return b"".join([*added, *(packet(SMFIR_DELRCPT, b"<%b>\0" % address) for address in gone)])
 
 
 def _without_verdicts(fields: Sequence[bytes], shadow: bool) -> Iterator[tuple[bytes, int, bytes]]:
@@ -49,10 +47,12 @@ def _without_verdicts(fields: Sequence[bytes], shadow: bool) -> Iterator[tuple[b
             yield name, seen[name.lower()], kept.partition(b":")[2].removesuffix(b"\r\n")
 
 
-def _as_sent(value: bytes, mail: Mail) -> bytes:
-    return value if mail.keeps_space else value.removeprefix(b" ")
+def _header_edit(command: bytes, name: bytes, index: int, value: bytes, mail: Mail) -> bytes:
+    """For SMFIR_CHGHEADER, `index` counts the headers of that name from 1, and an empty value deletes."""
+    value = value if mail.keeps_space else value.removeprefix(b" ")
+    return packet(command, b"%b%b\0%b\0" % (index.to_bytes(4), name, value))
 
 
 def _addition(path: MailPath) -> bytes:
-    parameters = (path.parameters[name] for name in ("NOTIFY", "ORCPT") if name in path.parameters)
-    return packets.add_recipient(to_bytes(path.address), to_bytes(" ".join(parameters)))
+    parameters = " ".join(path.parameters[name] for name in ("NOTIFY", "ORCPT") if name in path.parameters)
+    return packet(SMFIR_ADDRCPT_PAR, to_bytes(f"<{path.address}>\0{parameters}\0"))

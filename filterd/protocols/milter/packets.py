@@ -1,15 +1,48 @@
-"""The milter protocol's packets: a 32-bit length, a command of one letter, and its data.
+"""The milter protocol's packets (a 32-bit length, a command of one letter, and its data), and its first exchange.
 
-A length of zero or past the limit raises MalformedError as soon as it is read.
+The constants are those of libmilter's mfdef.h and mfapi.h. A length of zero or past the limit raises MalformedError as
+soon as it is read. So does the offer of a mail server that is too old, or that will not let us edit a message.
 """
 
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
+VERSION = 6
 # A body comes in chunks of 64 KB, but a header comes whole, and Postfix allows it 100 KB.
 MAX_PACKET_SIZE = 1 << 20
 
-_LENGTH = struct.Struct(">I")
+# The mail server's commands.
+SMFIC_OPTNEG, SMFIC_MACRO, SMFIC_CONNECT, SMFIC_HELO, SMFIC_UNKNOWN = b"O", b"D", b"C", b"H", b"U"
+SMFIC_MAIL, SMFIC_RCPT, SMFIC_DATA = b"M", b"R", b"T"
+SMFIC_HEADER, SMFIC_EOH, SMFIC_BODY, SMFIC_BODYEOB = b"L", b"N", b"B", b"E"
+SMFIC_ABORT, SMFIC_QUIT_NC, SMFIC_QUIT = b"A", b"K", b"Q"
+# Our replies.
+SMFIR_CONTINUE, SMFIR_TEMPFAIL, SMFIR_REPLYCODE = b"c", b"t", b"y"
+SMFIR_INSHEADER, SMFIR_CHGHEADER, SMFIR_ADDRCPT_PAR, SMFIR_DELRCPT = b"i", b"m", b"2", b"-"
+# What a milter may do.
+SMFIF_ADDHDRS, SMFIF_DELRCPT, SMFIF_CHGHDRS, SMFIF_ADDRCPT_PAR, SMFIF_SETSYMLIST = 0x1, 0x8, 0x10, 0x80, 0x100
+# The steps that the mail server leaves out, and those for which it awaits no reply.
+SMFIP_NOHELO, SMFIP_NOEOH, SMFIP_NOUNKNOWN, SMFIP_HDR_LEADSPC = 0x2, 0x40, 0x100, 0x100000
+SMFIP_NR_CONN, SMFIP_NR_HELO, SMFIP_NR_MAIL, SMFIP_NR_RCPT = 0x1000, 0x2000, 0x4000, 0x8000
+SMFIP_NR_UNKN, SMFIP_NR_HDR, SMFIP_NR_EOH, SMFIP_NR_BODY = 0x20000, 0x80, 0x40000, 0x80000
+
+_EDITS = SMFIF_ADDHDRS | SMFIF_DELRCPT | SMFIF_CHGHDRS | SMFIF_ADDRCPT_PAR
+_NO_REPLY = {
+    SMFIC_CONNECT: SMFIP_NR_CONN,
+    SMFIC_HELO: SMFIP_NR_HELO,
+    SMFIC_MAIL: SMFIP_NR_MAIL,
+    SMFIC_RCPT: SMFIP_NR_RCPT,
+    SMFIC_DATA: 0,  # Without this reply, Postfix holds the message for 40 ms, until TCP acknowledges the envelope.
+    SMFIC_UNKNOWN: SMFIP_NR_UNKN,
+    SMFIC_HEADER: SMFIP_NR_HDR,
+    SMFIC_EOH: SMFIP_NR_EOH,
+    SMFIC_BODY: SMFIP_NR_BODY,
+}
+_STEPS = SMFIP_NOHELO | SMFIP_NOEOH | SMFIP_NOUNKNOWN | SMFIP_HDR_LEADSPC | sum(_NO_REPLY.values())
+# Asks for the login at SMFIM_ENVFROM (2) and the queue id at SMFIM_EOM (5), whatever the server's own lists say.
+_MACROS = b"\0\0\0\2{auth_authen}\0\0\0\0\5i\0"
+_OFFER = struct.Struct(">III")
 
 
 class MalformedError(Exception):
@@ -26,28 +59,46 @@ class PacketParser:
 
     def __init__(self) -> None:
         self._unread = bytearray()
-        self._needed = 0
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
-        if self._unread:
-            self._unread += data
-            if len(self._unread) < self._needed:
-                return
-            data = bytes(self._unread)
-        start, size = 0, len(data)
-        while (end := start + 4) <= size:
-            [length] = _LENGTH.unpack_from(data, start)
-            if not 0 < length <= MAX_PACKET_SIZE:
+        self._unread += data
+        while len(self._unread) >= 4:
+            if not 0 < (length := int.from_bytes(self._unread[:4])) <= MAX_PACKET_SIZE:
                 raise MalformedError(f"a packet's length is not from 1 to {MAX_PACKET_SIZE} bytes")
-            if (end := end + length) > size:
-                break
-            yield data[start + 4 : start + 5], data[start + 5 : end]
-            start = end
-        self._unread[:], self._needed = data[start:], end - start
+            if len(self._unread) < 4 + length:
+                return
+            content = bytes(self._unread[4 : 4 + length])
+            del self._unread[: 4 + length]
+            yield content[:1], content[1:]
+
+
+class Options(NamedTuple):
+    """What was negotiated: our `reply` to the offer, and the commands whose replies are `awaited`.
+
+    Without `keeps_space`, the server strips the space after a header's colon, and adds one to the headers we send.
+    """
+
+    reply: bytes
+    awaited: frozenset[bytes]
+    keeps_space: bool
+
+
+def negotiate(offer: bytes) -> Options:
+    if len(offer) < _OFFER.size:
+        raise MalformedError("its options are cut short")
+    version, actions, steps = _OFFER.unpack_from(offer)
+    if version < VERSION or actions & _EDITS != _EDITS:
+        raise MalformedError(f"it does not offer all of milter version {VERSION}: set milter_protocol = {VERSION}")
+    actions &= _EDITS | SMFIF_SETSYMLIST
+    steps &= _STEPS
+    macros = _MACROS if actions & SMFIF_SETSYMLIST else b""
+    reply = packet(SMFIC_OPTNEG, _OFFER.pack(VERSION, actions, steps) + macros)
+    awaited = frozenset(command for command, flag in _NO_REPLY.items() if not steps & flag)
+    return Options(reply, awaited, bool(steps & SMFIP_HDR_LEADSPC))
 
 
 def packet(command: bytes, data: bytes = b"") -> bytes:
-    return _LENGTH.pack(len(data) + 1) + command + data
+    return (len(data) + 1).to_bytes(4) + command + data
 
 
 def strings(data: bytes) -> list[bytes]:
@@ -61,27 +112,5 @@ def strings(data: bytes) -> list[bytes]:
     return words
 
 
-CONTINUE = packet(b"c")
-TEMPFAIL = packet(b"t")
-
-
-def smtp_reply(code: int, text: str) -> bytes:
-    return packet(b"y", f"{code} {text}\0".encode())
-
-
-def insert_header(name: bytes, value: bytes) -> bytes:
-    """Above all the others."""
-    return packet(b"i", b"\0\0\0\0%b\0%b\0" % (name, value))
-
-
-def change_header(name: bytes, number: int, value: bytes) -> bytes:
-    """`number` counts the headers of that name from 1. An empty value deletes."""
-    return packet(b"m", b"%b%b\0%b\0" % (_LENGTH.pack(number), name, value))
-
-
-def add_recipient(address: bytes, parameters: bytes) -> bytes:
-    return packet(b"2", b"<%b>\0%b\0" % (address, parameters))
-
-
-def delete_recipient(address: bytes) -> bytes:
-    return packet(b"-", b"<%b>\0" % address)
+CONTINUE = packet(SMFIR_CONTINUE)
+TEMPFAIL = packet(SMFIR_TEMPFAIL)

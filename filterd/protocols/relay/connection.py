@@ -1,6 +1,6 @@
 """One SMTP or LMTP connection to the next hop: the handshake, then commands out and replies in.
 
-A server that is not ready, drops the line, or says anything out of turn raises DeliveryError. Replies carry no mark
+A server that is not ready, hangs up, or says anything out of turn raises DeliveryError. Replies carry no mark
 of the command that they answer, so one stray 250 could otherwise pass for the acceptance of a message.
 Where TLS is required, a server that cannot give it raises DeliveryError too: there is no falling back to plaintext.
 """
@@ -22,7 +22,7 @@ from filterd.protocols.tls import HopTls, explain
 _CLOSED = "it closed the connection"
 _LOOP = Reply(451, "4.4.6 The next hop leads back to this filter")
 
-# These judge our session and not the mail, so the sender must not bounce it.
+# These replies are about our session and not the mail. They become a 4xx, so that the mail does not bounce.
 _SESSION_FAULTS = {
     421: "it is closing the connection (421)",
     503: "it lost track of the commands (503)",
@@ -39,7 +39,11 @@ class HopConnection(Connection):
 
     @classmethod
     async def open(cls, hop: ServerHop, tls: HopTls, own_greeting: str | None = None) -> "HopConnection":
-        connection = await cls._dial(hop.address)
+        loop, address = asyncio.get_running_loop(), hop.address
+        if isinstance(address, TcpAddress):
+            _, connection = await loop.create_connection(cls, address.host, address.port)
+        else:
+            _, connection = await loop.create_unix_connection(cls, str(address.path))
         try:
             await connection._expect_greeting(own_greeting)
             await connection._say_hello(hop)
@@ -51,16 +55,9 @@ class HopConnection(Connection):
             raise
         return connection
 
-    @classmethod
-    async def _dial(cls, address: Address) -> "HopConnection":
-        loop = asyncio.get_running_loop()
-        if isinstance(address, TcpAddress):
-            return (await loop.create_connection(cls, address.host, address.port))[1]
-        return (await loop.create_unix_connection(cls, str(address.path)))[1]
-
     @property
     def is_quiet(self) -> bool:
-        """Open, with nothing said that we have not read."""
+        """Whether the connection is open, and the server has sent nothing that we have not read."""
         return not (self.has_ended or self.transport.is_closing() or self.unread or self._replies.pending)
 
     async def ask(self, *commands: str) -> Reply:
@@ -92,13 +89,13 @@ class HopConnection(Connection):
         return reply
 
     def quit(self) -> None:
-        """Takes leave of a server that is waiting for a command."""
+        """Closes the connection, after a QUIT if the server is waiting for a command."""
         if self.is_quiet:
             self.transport.write(b"QUIT\r\n")
         self.transport.close()
 
     def abort(self) -> None:
-        """Drops the line and whatever is unsent. A server discards a message that has no final dot."""
+        """Drops the connection and whatever is unsent. A server discards a message that has no final dot."""
         self.transport.abort()
 
     async def _expect_greeting(self, own_greeting: str | None) -> None:

@@ -1,7 +1,7 @@
 """What a door needs from any kind of next hop.
 
 A refusal is a reply like any other. A next hop that cannot give a usable answer raises DeliveryError or OSError,
-after which the transaction can only be closed. The door sets the time limits, by cancelling.
+after which the delivery can only be closed. The door sets the time limits, by cancelling.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -23,16 +23,16 @@ class DeliveryError(Exception):
 
 
 class LapsedError(DeliveryError):
-    """The next hop gave up before it was sent any of the message, so the transaction may be reset and begun again."""
+    """The next hop hung up before any of the message was sent, so the delivery may be reset and begun again."""
 
 
 class Delivery(Protocol):
-    """One message's way out."""
+    """One message's transaction with the next hop."""
 
     async def mail(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply: ...
 
     async def rcpt(self, recipient: MailPath, folder: str = "") -> Reply:
-        """Only a Maildir is ever given a folder."""
+        """`folder` is empty unless the next hop is a Maildir."""
 
     async def reset(self) -> None:
         """Forgets the sender and the recipients, so that `mail` can start again."""
@@ -45,6 +45,8 @@ class Delivery(Protocol):
 
 
 class Destination(Protocol):
+    """A next hop: a server, or a Maildir."""
+
     @property
     def answers_each_recipient(self) -> bool:
         """Whether it may take a message for one recipient and refuse it for another."""

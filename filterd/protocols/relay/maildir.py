@@ -1,4 +1,4 @@
-"""A Maildir as the next hop: one file a message and folder, whoever it is for, with its bytes as they are.
+"""A Maildir as the next hop: each message is stored unchanged, once in each folder, however many recipients it has.
 
 A message is accepted once its file and the folder that names it are on disk. Any failure raises DeliveryError, and
 leaves no partial file where a reader looks.

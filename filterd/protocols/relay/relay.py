@@ -43,7 +43,7 @@ class Relay:
         return await HopConnection.open(self._hop, self._tls, self._own_greeting)
 
     def take_idle(self) -> HopConnection | None:
-        """The one used last, so that those which a burst left over expire."""
+        """The connection used last, so that the spare ones from a burst of mail expire."""
         if not self._idle:
             return None
         connection, expiry = self._idle.popitem()
@@ -71,7 +71,7 @@ class RelayDelivery:
     async def mail(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply:
         self._held = self._relay.take_idle()
         if self._held:
-            # It may have gone stale, or used up the server's quota of messages. Only a new one's refusal counts.
+            # A pooled connection may be stale or past the server's message limit, so only a new one's refusal counts.
             with suppress(DeliveryError):
                 if (reply := await self._begin(sender, forwarded)).accepted:
                     return reply
@@ -105,7 +105,7 @@ class RelayDelivery:
             self._release()
 
     async def reset(self) -> None:
-        """On the same connection if it can: asking for a second one could wait for ever on a server at its limit."""
+        """Keeps the connection if it can, since a server at its connection limit might never accept a second."""
         with suppress(DeliveryError):
             if self._held and (await self._held.ask("RSET")).code == 250:
                 self._release()

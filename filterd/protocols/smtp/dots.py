@@ -18,12 +18,12 @@ PIECE_SIZE = 256 * 1024
 _END = b"\r\n.\r\n"
 _STARTS_OF_END = (b"\r\n.\r", b"\r\n.", b"\r\n", b"\r", b"")
 
-# Each pattern starts with a literal, which is searched for many times faster, and also faster than by `bytes.find`.
+# Each pattern starts with a literal, which `re` finds many times faster than a look-behind.
 _FINAL_DOT = re.compile(rb"\n\.\r\n(?<=\r\n\.\r\n)")
 _LEADING_DOT = re.compile(rb"\n\.(?<=\r\n\.)")
 _LONE_DOT_AFTER_BARE_LF = re.compile(rb"\n\.(?<!\r\n\.)(?![^\r\n])")
 _LONE_DOT_AFTER_BARE_CR = re.compile(rb"\r\.(?![^\r\n])")
-# Before a line end or two bytes into a line, a cut parts no dot from what decides its meaning.
+# A piece may end before a line end, or two bytes into a line. That keeps each dot with the bytes around it.
 _SAFE_CUT = re.compile(rb"\r|(?<!\r)\n|(?<=[^\r\n]{2})|\Z")
 
 

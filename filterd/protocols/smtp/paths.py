@@ -32,7 +32,7 @@ _ARGUMENT = re.compile(
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
 _WORD = re.compile(r"\S+", re.ASCII)
-# Postfix queues an address with any other control character, so to refuse one would bounce its mail.
+# Only these are refused. Postfix queues an address with any other control character, and a refusal would bounce it.
 _ENDS_A_COMMAND = re.compile(r"[\0\r\n]")
 _SIZE = re.compile(r"[0-9]{1,20}")
 
@@ -77,7 +77,7 @@ class MailPath(NamedTuple):
 def envelope_of(
     sender: MailPath, recipients: Sequence[MailPath], queue_id: str, client: str, user: str = ""
 ) -> Envelope:
-    """All of it is made fit for a log or a page."""
+    """Control characters are replaced, since an envelope is shown in the log and the dashboard."""
     return Envelope(
         sender=printable(sender.address),
         recipients=tuple(printable(recipient.address) for recipient in recipients),

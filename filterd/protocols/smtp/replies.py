@@ -15,7 +15,7 @@ class MalformedReplyError(Exception):
 
 
 class Reply(NamedTuple):
-    r"""A code, and text in which a newline parts the lines.
+    r"""A code and its text, whose lines are separated by newlines.
 
     >>> bytes(Reply(250, "mx.example.org\nPIPELINING"))
     b'250-mx.example.org\r\n250 PIPELINING\r\n'

@@ -23,12 +23,11 @@ from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.spamd import replies
-from filterd.protocols.spamd.exim import without_envelope
 from filterd.protocols.spamd.replies import Status
-from filterd.protocols.spamd.requests import Request, RequestParser
+from filterd.protocols.spamd.requests import Request, RequestParser, without_envelope
 from filterd.protocols.wire.rspamd_envelope import read_envelope
 
-# Any other error, such as a store that is away, may pass.
+# Any other error, such as an unreachable store, is EX_TEMPFAIL.
 STATUS_OF: dict[type[FilterdError], Status] = {
     InvalidInputError: Status.EX_PROTOCOL,
     NotFoundError: Status.EX_PROTOCOL,
@@ -51,10 +50,10 @@ class SpamdDoor(Door):
     def refusal(self, reason: Refusal) -> bytes:
         return REFUSALS[reason]
 
-    async def serve(self, client: Connection) -> None:
-        client.is_busy = True  # A client connects only when it has a request.
+    async def serve(self, connection: Connection) -> None:
+        connection.is_busy = True  # A client connects only when it has a request.
         try:
-            reply = await self._answer(without_envelope(await self._receive(client)))
+            reply = await self._answer(without_envelope(await self._receive(connection)))
         except TimeoutError:
             reply = replies.refusal(Status.EX_TIMEOUT, "the request stalled")
         except FilterdError as error:
@@ -66,17 +65,13 @@ class SpamdDoor(Door):
         except Exception as fault:
             log.error("a spamd request failed with %s", describe(fault))
             reply = replies.refusal(Status.EX_SOFTWARE, "a fault of filterd's own: see its log")
-        await client.send_last(reply)
+        await connection.send_last(reply)
 
-    async def _receive(self, client: Connection) -> Request:
+    async def _receive(self, connection: Connection) -> Request:
         parser = RequestParser(self.engine.config.max_message_size)
-        client.deadline = time.monotonic() + client.idle_timeout
-        try:
-            while not (request := parser.feed(await client.receive())):
-                pass
-        except BaseException:
-            parser.abandon()
-            raise
+        connection.deadline = time.monotonic() + connection.idle_timeout
+        while not (request := parser.feed(await connection.receive())):
+            pass
         return request
 
     async def _answer(self, request: Request) -> bytes:
@@ -88,7 +83,7 @@ class SpamdDoor(Door):
         if request.command == "TELL":
             return await self._tell(request, raw)
         if (request.command, request.version) == ("HEADERS", "1.5") and b"\0" in raw:
-            # On an error spamc passes the message on as it is.
+            # Refusing is safe: on an error, spamc passes the message on unchanged.
             raise InvalidInputError("spamc --headers would blank this message from its NUL byte on: use PROCESS")
         assessment = await assess(self.engine, "spamd", raw, read_envelope(request.headers), SPAMD_AUTHORS)
         return await work_on(raw, partial(replies.verdict, request, assessment, shadow=self.engine.config.shadow))
@@ -106,7 +101,7 @@ class SpamdDoor(Door):
         sets, removes = ("local" in request.header(name).lower() for name in (b"set", b"remove"))
         if sets == removes:
             raise InvalidInputError("TELL takes either `Set: local` or `Remove: local`")
-        # Any client can claim any user, so the prefix keeps it from speaking for a token.
+        # Any client can claim any user, so the prefix keeps that name apart from the names of tokens.
         author = check_author(f"{SPAMD_AUTHORS}{request.header(b'user') or 'unknown'}")
         message = await lesson_in(raw)
         teacher = self.engine.teacher(SPAM)

@@ -29,7 +29,7 @@ def refusal(status: Status, cause: object) -> bytes:
 
 
 def told(*done: str) -> bytes:
-    """With nothing done, spamc says that the message was learned already."""
+    """The reply to TELL. Without a `DidSet` or `DidRemove`, spamc reports that the message was learned already."""
     return _lines(_OK, *(f"{what}: local" for what in done), "")
 
 
@@ -63,7 +63,7 @@ def _report(assessment: Assessment) -> bytes:
 
 
 def _without_body(stamped: bytes, raw: bytes) -> bytes:
-    """The client appends what follows its own first blank line, which in a message without headers is not ours."""
+    """spamc appends all that follows the first blank line of its own copy, so exactly that much is left off."""
     blank_line = _END_OF_HEADERS.search(raw)
     return stamped[: len(stamped) - (len(raw) - blank_line.end())] if blank_line else stamped
 

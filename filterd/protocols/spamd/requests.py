@@ -6,7 +6,6 @@ one past a limit TooLargeError, as soon as that shows. Neither quotes the reques
 
 import io
 import re
-from collections.abc import Generator
 from typing import NamedTuple
 
 from filterd.errors import InvalidInputError
@@ -18,6 +17,7 @@ COMMANDS = (*WITHOUT_MESSAGE, "CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PR
 
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) (R?SPAMC)/(\d\.\d)")
 _HEADER = re.compile(rb"([!-9;-~]+):(.*)")
+_EXIM_ENVELOPE = re.compile(rb"From .*\n(?:X-Envelope-From: (.*)\n)?(?:X-Envelope-To: (.*)\n)?")
 _LENGTH = re.compile(r"[0-9]{1,18}")
 
 
@@ -49,64 +49,51 @@ class RequestParser:
 
     def __init__(self, max_size: int) -> None:
         self._max_size = max_size
-        self._buffer = bytearray()
-        self._position = 0
-        self._has_ended = False
-        self._steps = self._request()
+        self._request: Request | None = None
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._line = bytearray()
+        self._head_room = MAX_HEAD
+        self._is_in_head = True
+        self._length: int | None = None
+        self._body = io.BytesIO()  # Its `getvalue` makes no copy, which for a large message would stall the worker.
 
     def feed(self, data: bytes) -> Request | None:
         """None until the request is whole. Empty `data` says that the client has closed its end."""
-        self._buffer += data
-        self._has_ended = not data
-        try:
-            next(self._steps)
-        except StopIteration as done:
-            request: Request = done.value
-            self._buffer.clear()
-            return request
-        if self._has_ended:
+        stream = io.BytesIO(data)
+        while self._is_in_head and (piece := stream.readline(self._head_room)):
+            self._line += piece
+            self._head_room -= len(piece)
+            if piece.endswith(b"\n"):
+                self._take_line(bytes(self._line[:-1]).removesuffix(b"\r"))
+                self._line.clear()
+            if self._is_in_head and not self._head_room:
+                raise InvalidInputError(f"the request's head is over {MAX_HEAD} bytes")
+        if self._request and not self._is_in_head:
+            self._body.write(stream.read())
+            check_size(size := self._body.tell() if self._length is None else self._length, self._max_size)
+            # Without a Content-length, the message ends where the client closes its end.
+            if self._body.tell() >= size and (self._length is not None or not data):
+                self._body.truncate(size)
+                return self._request._replace(body=self._body.getvalue())
+        if not data:
             raise InvalidInputError("the request was cut short")
         return None
 
-    def abandon(self) -> None:
-        """The parser and its unfinished steps refer to each other, which would keep a body until a collection."""
-        self._steps.close()
-
-    def _request(self) -> Generator[None, None, Request]:
-        request = _read_request_line((yield from self._line()))
-        if request.command in WITHOUT_MESSAGE:
-            return request
-        headers = []
-        while line := (yield from self._line()):
-            if not (header := _HEADER.fullmatch(line)):
-                raise InvalidInputError("a header is not `Name: value`")
-            headers.append((header[1].lower(), header[2].strip()))
-        request = request._replace(headers=tuple(headers))
-        return request._replace(body=(yield from self._body(request.header(b"content-length"))))
-
-    def _line(self) -> Generator[None, None, bytes]:
-        searched = self._position
-        while (end := self._buffer.find(b"\n", searched, MAX_HEAD)) < 0:
-            if (searched := len(self._buffer)) >= MAX_HEAD:
-                raise InvalidInputError(f"the request's head is over {MAX_HEAD} bytes")
-            yield
-        start, self._position = self._position, end + 1
-        return bytes(self._buffer[start:end]).removesuffix(b"\r")
-
-    def _body(self, length: str) -> Generator[None, None, bytes]:
-        """Without a length, the message ends where the client closes its end."""
-        if length and not _LENGTH.fullmatch(length):
-            raise InvalidInputError("Content-length is not a number")
-        del self._buffer[: self._position]
-        body = io.BytesIO()  # It gives up its bytes without a copy, which would hold up other connections.
-        while True:
-            body.write(self._buffer)
-            self._buffer.clear()
-            check_size(size := int(length or body.tell()), self._max_size)
-            if (body.tell() >= size) if length else self._has_ended:
-                body.truncate(size)
-                return body.getvalue()
-            yield
+    def _take_line(self, line: bytes) -> None:
+        if not self._request:
+            self._request = _read_request_line(line)
+            if self._request.command in WITHOUT_MESSAGE:
+                self._is_in_head, self._length = False, 0
+        elif header := _HEADER.fullmatch(line):
+            self._headers.append((header[1].lower(), header[2].strip()))
+        elif line:
+            raise InvalidInputError("a header is not `Name: value`")
+        else:
+            self._request, self._is_in_head = self._request._replace(headers=tuple(self._headers)), False
+            if length := self._request.header(b"content-length"):
+                if not _LENGTH.fullmatch(length):
+                    raise InvalidInputError("Content-length is not a number")
+                self._length = int(length)
 
 
 def _read_request_line(line: bytes) -> Request:
@@ -117,3 +104,21 @@ def _read_request_line(line: bytes) -> Request:
     if request.command not in known:
         raise InvalidInputError(f"unknown command; the commands are {', '.join(known)}")
     return request
+
+
+def without_envelope(request: Request) -> Request:
+    r"""Exim writes the envelope on top of the message. It is not delivered, so it must not be scored.
+
+    It moves to the request's headers, where `variant=rspamd` has put it already.
+
+    >>> without_envelope(Request("REPORT", "SPAMC", "1.2", (), b"From x\nX-Envelope-To: a@example.org\nTo: b\n"))[3:]
+    (((b'from', b''), (b'rcpt', b'a@example.org')), b'To: b\n')
+    """
+    if not (request.is_in_exim_dialect and (envelope := _EXIM_ENVELOPE.match(request.body))):
+        return request
+    request = request._replace(body=request.body[envelope.end() :])
+    if request.protocol == "RSPAMC":
+        return request
+    sender, recipients = envelope.groups(b"")
+    stated = [(b"rcpt", each) for each in recipients[:MAX_HEAD].split(b", ") if each]
+    return request._replace(headers=((b"from", sender), *stated))

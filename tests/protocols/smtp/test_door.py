@@ -10,6 +10,7 @@ import pytest
 
 from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
+from filterd.protocols.connection import Connection
 from tests.support.door import HELLO, STAMP, Door, Stamped, open_door, until
 from tests.support.next_hop import HANG
 
@@ -49,6 +50,31 @@ async def test_a_pipelined_transaction_reaches_the_next_hop_as_it_came(door, hop
     recipients = ('"front desk"@example.org', "почта@example.org")
     assert door.envelopes == [Envelope("", recipients, ("root", ""), "4F2A1C", "2001:db8::1")]
     assert door.outcomes == ["delivered"]
+
+
+async def test_pipelined_replies_leave_together(door, monkeypatch):
+    client, writes, write = await door.greeted(), [], Connection.write
+    monkeypatch.setattr(Connection, "write", lambda self, data: (writes.append(data), write(self, data)))
+    client.send(b"EHLO mx.example.org\r\nXFORWARD IDENT=A\r\nMAIL FROM:<>\r\nRCPT TO:<reader@example.org>\r\nDATA\r\n")
+    await client.talk("S: 250\n" * 4 + "S: 354")
+    assert [data.count(b"\n") for data in writes] == [8, 4]
+
+
+async def test_the_replies_of_aiosmtpd_have_enhanced_status_codes(door):
+    await (await door.greeted()).talk("""
+        C: NOOP
+        S: 250 2.0.0
+        C: RSET
+        S: 250 2.0.0
+        C: HELO
+        S: 501 5.5.4
+        C:
+        S: 500 5.5.2
+        C: CAFÉ
+        S: 500 5.5.2
+        C: HELP
+        S: 500 5.5.1
+    """)
 
 
 async def test_an_independent_client_finds_the_extensions_and_delivers(door, hop):
