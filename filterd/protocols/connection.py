@@ -38,7 +38,7 @@ class Connection(asyncio.Protocol):
         self.protocol: asyncio.Protocol | None = None
         self._is_writable = True
         self._is_lost = False
-        self._changed = asyncio.Event()
+        self._waiter: asyncio.Future[bool] | None = None
 
     @property
     def peer(self) -> Any:
@@ -125,16 +125,28 @@ class Connection(asyncio.Protocol):
             protocol.data_received(self.take(len(self.unread)))
         if self.has_ended and not protocol.eof_received():
             self.transport.close()
-        while not self._is_lost:
-            self._changed.clear()
-            await self._changed.wait()
+        self.deadline = math.inf
+        await self._wait_until(lambda: self._is_lost)
 
     async def _wait_until(self, condition: Callable[[], object]) -> None:
+        """Each event on the socket restarts `idle_timeout`. A plain timer costs far less than `asyncio.timeout`."""
+        loop = asyncio.get_running_loop()
         while not condition():
             seconds = self.deadline - time.monotonic() if self.deadline else self.idle_timeout
-            self._changed.clear()
-            async with asyncio.timeout(None if seconds == math.inf else seconds):
-                await self._changed.wait()
+            if seconds <= 0:
+                raise TimeoutError
+            self._waiter = loop.create_future()
+            timer = loop.call_later(seconds, self._wake, True) if seconds < math.inf else None
+            try:
+                if await self._waiter:
+                    raise TimeoutError
+            finally:
+                if timer:
+                    timer.cancel()
+
+    def _wake(self, has_timed_out: bool = False) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(has_timed_out)
 
     # The event loop calls the rest.
 
@@ -147,17 +159,17 @@ class Connection(asyncio.Protocol):
         self.unread += data
         if len(self.unread) > MAX_UNREAD:
             self.transport.pause_reading()
-        return self._changed.set()
+        return self._wake()
 
     def eof_received(self) -> bool:
         self.has_ended = True
-        self._changed.set()
+        self._wake()
         stays_open = not self.protocol or bool(self.protocol.eof_received())
         return stays_open and not self.is_encrypted  # Only a plain connection can stay half open.
 
     def connection_lost(self, error: Exception | None) -> None:
         self.has_ended = self._is_lost = self._is_writable = True
-        self._changed.set()
+        self._wake()
         if self.protocol:
             self.protocol.connection_lost(error)
 
@@ -168,6 +180,6 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._is_writable = True
-        self._changed.set()
+        self._wake()
         if self.protocol:
             self.protocol.resume_writing()

@@ -1,7 +1,7 @@
 """One client's SMTP (RFC 5321) or LMTP (RFC 2033) session, on aiosmtpd.
 
-aiosmtpd runs the command loop, and answers HELO, EHLO, NOOP, RSET and what it does not know. The rest is replaced:
-- Its MAIL and RCPT rewrite addresses and refuse DSN parameters, and its DATA refuses long lines.
+aiosmtpd runs the command loop, and answers HELO, NOOP, RSET and what it does not know. The rest is replaced:
+- It offers neither PIPELINING nor DSN, its MAIL and RCPT rewrite addresses, and its DATA refuses long lines.
 - It would cancel a delivery when the client disconnects, and count a wait for the next hop as idling. So it reads and
   writes the door's connection, and not a stream of its own. That relies on its internals, so its version is pinned.
 
@@ -38,7 +38,7 @@ MAX_RECIPIENTS = 1000
 
 _HELLOS = {"smtp": ("EHLO", "HELO"), "lmtp": ("LHLO",)}
 _COMMANDS = ("STARTTLS", "XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "QUIT")
-_EXTENSIONS = ("PIPELINING", "DSN", "ENHANCEDSTATUSCODES")  # aiosmtpd adds SIZE, 8BITMIME and SMTPUTF8.
+_EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
 _SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down, try again later")  # RFC 5321 section 3.8
 # aiosmtpd's replies lack enhanced status codes (RFC 2034).
 _REWORDED = {
@@ -66,10 +66,9 @@ class SmtpServer(SMTP):
         self._transaction: Transaction | None = None
         self._deferral: Reply | None = None
         super().__init__(
-            handler=self,
+            handler=None,
             hostname=settings.hostname,
             ident=settings.banner,
-            data_size_limit=settings.max_message_size,
             enable_SMTPUTF8=True,
             loop=asyncio.get_running_loop(),
         )
@@ -78,8 +77,8 @@ class SmtpServer(SMTP):
         self._reader = self._writer = stream
 
     def __dir__(self) -> list[str]:
-        """aiosmtpd finds its commands and hooks with `dir`, so this leaves out its AUTH, EXPN and HELP."""
-        return ["handle_EHLO", *(f"smtp_{command}" for command in (*_HELLOS[self._settings.protocol], *_COMMANDS))]
+        """aiosmtpd finds its commands with `dir`, so this leaves out its AUTH, EXPN and HELP."""
+        return [f"smtp_{command}" for command in (*_HELLOS[self._settings.protocol], *_COMMANDS)]
 
     async def run(self) -> None:
         try:
@@ -91,13 +90,16 @@ class SmtpServer(SMTP):
             self._set_rset_state()
             vars(self).clear()  # aiosmtpd's tables refer back to the server, and a worker seldom collects cycles.
 
-    async def handle_EHLO(self, server: SMTP, session: Session, _: object, name: str, lines: list[str]) -> list[str]:
-        session.host_name = name
+    async def smtp_EHLO(self, hostname: str | None) -> None:
+        if not hostname:
+            raise RefusalError(501, "5.5.4 A hello takes the client's name")
+        self.session.host_name = hostname
+        self._set_rset_state()
         tls = ["STARTTLS"] if self._settings.tls and not self._connection.is_encrypted else []
-        lines.remove("250 HELP")
-        return [*lines, *(f"250-{each}" for each in (*_EXTENSIONS, *tls)), f"250 {xforward.EXTENSION}"]
+        extensions = [*_EXTENSIONS, *tls, f"SIZE {self._settings.max_message_size}", xforward.EXTENSION]
+        await self._reply(Reply(250, "\n".join([self.hostname, *extensions])))
 
-    smtp_LHLO = SMTP.smtp_EHLO
+    smtp_LHLO = smtp_EHLO
 
     async def smtp_STARTTLS(self, arg: str | None) -> None:
         connection, client = self._connection, client_name(self._connection.peer)
@@ -243,7 +245,7 @@ class SmtpServer(SMTP):
                     line = match.expand(wording)
             self._held.append(f"{line}\r\n".encode())
         if self.transport:
-            await self._reply(may_wait=line.startswith("250-"))
+            await self._reply()
 
     async def handle_exception(self, error: Exception) -> str:
         """aiosmtpd would answer any error with a 500, which bounces the mail. It gets no line of its own to push."""
