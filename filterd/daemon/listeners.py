@@ -13,7 +13,7 @@ from filterd.errors import InvalidInputError
 
 
 def bind_all(config: Config, bound: Mapping[Address, socket.socket] = {}) -> dict[Address, socket.socket]:
-    """Those that are `bound` already are kept, so that a reload refuses no connection."""
+    """Reuses the sockets in `bound`, so that no connection is refused during a reload."""
     listeners: dict[Address, socket.socket] = {}
     with ExitStack() as on_failure:
         for name, door in config.open_doors().items():
@@ -37,7 +37,7 @@ def _bind(address: Address) -> socket.socket:
         where = address.host, address.port
         return socket.create_server(where, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=address.host == "::")
     _remove_if_stale(address.path)
-    umask = os.umask(0o177)  # Nobody may connect before it has its mode.
+    umask = os.umask(0o177)  # Nobody else may connect until socket_mode is applied.
     try:
         return socket.create_server(str(address.path), family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
     finally:

@@ -1,4 +1,4 @@
-"""Whether a worker can score and deliver. Redis plays no part once the counts are loaded."""
+"""The check behind /readyz: can this worker score and deliver? Once the counts are loaded, it ignores Redis."""
 
 import asyncio
 import os
@@ -28,20 +28,20 @@ class Readiness:
                 return f"the next hop {door.next_hop} cannot be written"
             failures = self._engine.counters.total(("refusals", name, "next_hop_down"))
             if isinstance(door.next_hop, ServerHop) and failures > self._failures_seen.get(name, 0):
-                if not await _answers(door.next_hop, self._tls[name]):
+                if not await _is_up(door.next_hop, self._tls[name]):
                     return f"the next hop {door.next_hop} is down"
                 self._failures_seen[name] = failures
         return None
 
 
 def can_fill(folder: Path) -> bool:
-    """Or make it, if it is not there."""
+    """Whether we may write files in the folder, or create it if it is missing."""
     nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     return os.access(nearest, os.W_OK | os.X_OK, effective_ids=True) and nearest.is_dir()
 
 
-async def _answers(hop: ServerHop, tls: HopTls) -> bool:
-    """As a delivery needs it to: with a greeting, and with TLS where that is required."""
+async def _is_up(hop: ServerHop, tls: HopTls) -> bool:
+    """Whether the next hop greets us, and speaks TLS if that is required."""
     try:
         connection = await asyncio.wait_for(HopConnection.open(hop, tls), PROBE_TIMEOUT)
     except (OSError, DeliveryError):

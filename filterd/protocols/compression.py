@@ -1,6 +1,6 @@
-"""Unpacks a compressed request. However small it is, it never grows more than a step past the limit.
+"""Decompresses a request in small steps, so that a compression bomb is stopped soon after it passes the size limit.
 
-One that is too large raises TooLargeError, and one that is cut short or corrupt raises InvalidInputError.
+A request that is too large raises TooLargeError, and one that is cut short or corrupt raises InvalidInputError.
 """
 
 import zlib
@@ -11,7 +11,7 @@ import zstandard
 
 from filterd.errors import InvalidInputError, TooLargeError
 
-STEP = 128  # So few bytes unpack to at most 4 MiB.
+STEP = 128  # Bytes of input. They expand to at most 4 MiB.
 
 
 def check_size(size: int, max_size: int) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from filterd.amounts import DAY, number
 from filterd.model.quality import Figure
-from filterd.web.wording import percent, utc
+from filterd.web.formatting import percent, utc
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 394, 10, 132
 TIME_LABELS = 5
@@ -50,13 +50,13 @@ class Chart(NamedTuple):
 
 
 class Timeline:
-    """Periods in their true places, so that one without mail shows as a gap."""
+    """A time axis, on which it lays out charts. A period without mail keeps its place, and shows as a gap."""
 
     def __init__(self, starts: Sequence[int], seconds: int) -> None:
         self._starts = starts
         self._seconds = seconds
-        self._slots = range(starts[0], starts[-1] + seconds, seconds)
-        self._width = (RIGHT - LEFT) / len(self._slots)
+        self._periods = range(starts[0], starts[-1] + seconds, seconds)
+        self._width = (RIGHT - LEFT) / len(self._periods)
 
     def shares(self, figures: Mapping[str, Sequence[Figure]]) -> Chart | None:
         """Each series has a figure with an interval for each period. None if no figure is defined."""
@@ -103,18 +103,18 @@ class Timeline:
         return Series(name, points, path)
 
     def _times(self) -> list[Tick]:
-        step = math.ceil(len(self._slots) / TIME_LABELS)
-        return [Tick(self._x(start), self._name(start)) for start in self._slots[::-step]]
+        step = math.ceil(len(self._periods) / TIME_LABELS)
+        return [Tick(self._x(start), self._name(start)) for start in self._periods[::-step]]
 
     def _x(self, start: int) -> float:
-        return round(LEFT + self._width * (self._slots.index(start) + 0.5), 1)
+        return round(LEFT + self._width * (self._periods.index(start) + 0.5), 1)
 
     def _name(self, start: int) -> str:
         return utc(start, "%d %b" if self._seconds >= DAY else "%a %H:%M")
 
 
 def _share_axis(lowest: float, highest: float) -> tuple[float, float]:
-    """From the nearer end of the scale to a round number.
+    """The range of a percentage axis: from 0% or 100%, whichever is nearer to the data, to a round number.
 
     >>> _share_axis(0.93, 0.99), _share_axis(0.01, 0.04)
     ((0.9, 1), (0, 0.05))

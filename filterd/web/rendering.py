@@ -1,4 +1,4 @@
-"""Templates to pages. All that is printed is escaped, and a long page is made in slices, so that mail goes on."""
+"""Renders templates, escaping all that they print. A long page yields to the event loop, so as not to hold up mail."""
 
 import asyncio
 import hashlib
@@ -12,13 +12,15 @@ from starlette.responses import HTMLResponse
 
 from filterd.amounts import counted, number
 from filterd.sequences import batches
-from filterd.web import charts, wording
+from filterd.web import charts, formatting
 
-PIECES_A_SLICE = 100
+PIECES_PER_YIELD = 100
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
 class Asset(NamedTuple):
+    """A static file. `version` is a hash of its content, which lets browsers cache it."""
+
     content: bytes
     media_type: str
     version: str
@@ -49,12 +51,12 @@ def templates() -> dict[str, Template]:
         loader=PackageLoader("filterd.web"),
         autoescape=True,
         auto_reload=False,
-        finalize=wording.visible,
+        finalize=formatting.visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = counted, number, wording.ago, wording.duration, wording.percent, wording.utc
+    filters = counted, number, formatting.ago, formatting.duration, formatting.percent, formatting.utc
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {"link": link, "assets": assets(), "charts": charts}
     return {name.removesuffix(".html"): environment.get_template(name) for name in environment.list_templates(["html"])}
@@ -62,7 +64,7 @@ def templates() -> dict[str, Template]:
 
 async def render(template: str, status_code: int = 200, /, **values: object) -> HTMLResponse:
     pieces: list[str] = []
-    for some in batches(templates()[template].generate(values), PIECES_A_SLICE):
+    for some in batches(templates()[template].generate(values), PIECES_PER_YIELD):
         pieces += some
         await asyncio.sleep(0)
     return HTMLResponse("".join(pieces), status_code)

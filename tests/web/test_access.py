@@ -6,7 +6,7 @@ import pytest
 
 from filterd.auth.sessions import LIFETIME
 from filterd.web.app import PAGES
-from filterd.web.visit import COOKIE
+from filterd.web.request import COOKIE
 from tests.support.dashboard import Page, open_dashboard
 from tests.support.engines import train
 from tests.support.messages import message

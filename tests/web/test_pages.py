@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.web.marks import mark
+from filterd.web.highlighting import mark
 from tests.support.dashboard import HOSTILE, open_dashboard
 from tests.support.engines import assert_consistent, train
 from tests.support.messages import TOPICS, message
@@ -158,5 +158,5 @@ def test_words_are_marked_in_any_script():
 
 
 def test_a_worker_serves_it_without_scipy():
-    code = "import sys, filterd.daemon.children; print('filterd.web.app' in sys.modules, 'scipy' in sys.modules)"
+    code = "import sys, filterd.daemon.workers; print('filterd.web.app' in sys.modules, 'scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]

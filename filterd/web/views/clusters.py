@@ -5,31 +5,31 @@ from starlette.responses import Response
 from filterd.engine.quality.review import Review
 from filterd.store.clusters import ShownClusters
 from filterd.store.jobs import FindClusters, LabelCluster
+from filterd.web.request import Page, PageRequest
 from filterd.web.views.jobs import start
-from filterd.web.visit import Page, Visit
 
 SIZES, USUAL_SIZE = range(1, 61), 20
 MEMBERS_SHOWN = 50
 
 
-async def listing(visit: Visit) -> Response:
-    clusters = await ShownClusters(visit.engine.store).listed(visit.classifier)
-    return await visit.show("clusters", clusters=clusters, sizes=SIZES, usual=USUAL_SIZE)
+async def listing(request: PageRequest) -> Response:
+    clusters = await ShownClusters(request.engine.store).listed(request.classifier)
+    return await request.render("clusters", clusters=clusters, sizes=SIZES, usual=USUAL_SIZE)
 
 
-async def find(visit: Visit) -> Response:
-    return await start(visit, FindClusters(visit.whole_number("k", SIZES, USUAL_SIZE)), visit.classifier)
+async def find(request: PageRequest) -> Response:
+    return await start(request, FindClusters(request.whole_number("k", SIZES, USUAL_SIZE)), request.classifier)
 
 
-async def members(visit: Visit) -> Response:
-    ids = await ShownClusters(visit.engine.store).ids(visit.value("cluster"))
-    messages = await Review(visit.engine, visit.classifier).readable(ids, MEMBERS_SHOWN)
-    return await visit.show("cluster", name=visit.value("cluster"), size=len(ids), messages=messages)
+async def members(request: PageRequest) -> Response:
+    ids = await ShownClusters(request.engine.store).ids(request.value("cluster"))
+    messages = await Review(request.engine, request.classifier).readable(ids, MEMBERS_SHOWN)
+    return await request.render("cluster", name=request.value("cluster"), size=len(ids), messages=messages)
 
 
-async def label(visit: Visit) -> Response:
-    chosen = visit.engine.teacher(visit.classifier).label(visit.value("label"))
-    return await start(visit, LabelCluster(visit.value("cluster"), chosen), visit.classifier)
+async def label(request: PageRequest) -> Response:
+    chosen = request.engine.teacher(request.classifier).label(request.value("label"))
+    return await start(request, LabelCluster(request.value("cluster"), chosen), request.classifier)
 
 
 PAGES = [

@@ -1,4 +1,4 @@
-"""The first page: a verdict on each classifier, then the figures of one."""
+"""The front page: the health of each classifier, then the figures of the chosen one."""
 
 import heapq
 import time
@@ -21,37 +21,37 @@ from filterd.engine.quality.overview import (
 from filterd.engine.quality.window import Basis, Window
 from filterd.model.quality import Figure, ratio, with_interval
 from filterd.web.charts import Chart, Timeline
-from filterd.web.visit import Page, Visit
+from filterd.web.request import Page, PageRequest
 
 LARGEST_MATRIX = 8
 MISTAKES_SHOWN = 10
 
 
 class LabelRow(NamedTuple):
-    """`figures` are by kind and basis."""
+    """One label's precision and recall, keyed by kind and basis."""
 
     label: str
     figures: dict[tuple[str, str], Figure]
 
     def weakest(self) -> float:
-        """By the top of its interval, so that a label with one message and one error does not lead the list."""
+        """The lowest upper bound. Sorted by value, a label with one message and one error would lead the list."""
         return min((figure.high for figure in self.figures.values() if figure.high is not None), default=2)
 
 
-async def overview(visit: Visit) -> Response:
-    if not visit.caller.may("read"):
-        return visit.go_to("/check")
-    engine, name = visit.engine, visit.classifier
+async def overview(request: PageRequest) -> Response:
+    if not request.caller.may("read"):
+        return request.redirect("/check")
+    engine, name = request.engine, request.classifier
     summary, detail = await read_summary(engine), await read_detail(engine, name)
     if not summary or not detail:
-        return await visit.show("no_figures")
+        return await request.render("no_figures")
     window = detail.status.window
     rows = {row.label: row for row in sorted(_rows(window), key=LabelRow.weakest)}
-    label = engine.teacher(name).label(visit.value("label") or (SPAM if name == SPAM else next(iter(rows))))
-    if label not in rows:  # The configuration has only just gained it.
-        return await visit.show("no_figures")
+    label = engine.teacher(name).label(request.value("label") or (SPAM if name == SPAM else next(iter(rows))))
+    if label not in rows:  # The label was just configured, and has no figures yet.
+        return await request.render("no_figures")
     is_small = len(rows) <= LARGEST_MATRIX
-    return await visit.show(
+    return await request.render(
         "overview",
         summary=summary,
         is_stale=time.time() - summary.time > STALE_AFTER,
@@ -89,7 +89,7 @@ def _volume(name: str, verdicts: dict[str, int]) -> dict[str, int]:
 
 
 def _mistakes(basis: Basis) -> list[tuple[float, str, str]]:
-    """The number of messages, their true label and their verdict."""
+    """The commonest mistakes, each as a count, the true label and the verdict."""
     cells = ((count, truth, verdict) for truth, row in basis.confusion.items() for verdict, count in row.items())
     return heapq.nlargest(MISTAKES_SHOWN, (cell for cell in cells if cell[1] != cell[2]))
 

@@ -1,4 +1,4 @@
-"""The two queues, a message at a time. An audit's page is given nothing that would tell its verdict."""
+"""The review queues, audit and uncertain, one message at a time. An audit's page never reveals the verdict."""
 
 from starlette.responses import Response
 
@@ -7,62 +7,61 @@ from filterd.names import check_id, known_name
 from filterd.store.audits import awaiting_audit
 from filterd.store.history import PastVerdict
 from filterd.store.ledger import Lesson
-from filterd.web.teaching import log_lesson, standing_lesson, teach
-from filterd.web.visit import Page, Visit
+from filterd.web.request import Page, PageRequest
 
 QUEUES = ("audit", "uncertain")
 
 
-async def show(visit: Visit) -> Response:
-    queue, review = _queue(visit), Review(visit.engine, visit.classifier)
+async def show(request: PageRequest) -> Response:
+    queue, review = _queue(request), Review(request.engine, request.classifier)
     ids = await (review.open_audits() if queue == "audit" else review.uncertain())
-    start = ids.index(visit.value("at")) if visit.value("at") in ids else 0
+    start = ids.index(request.value("at")) if request.value("at") in ids else 0
     messages = await review.readable(ids[start:] + ids[:start], 2)
     message = messages[0] if messages else None
-    return await visit.show(
+    return await request.render(
         "review",
         queue=queue,
         waiting=len(ids),
         message=message,
         following=messages[1].id if messages[1:] else "",
-        verdict=await _first_verdict(visit, message.id) if message and queue == "uncertain" else None,
-        last=await _last_answer(visit),
+        verdict=await _first_verdict(request, message.id) if message and queue == "uncertain" else None,
+        last=await _last_answer(request),
     )
 
 
-async def answer(visit: Visit) -> Response:
-    queue, id = _queue(visit), check_id(visit.value("id"))
+async def answer(request: PageRequest) -> Response:
+    queue, id = _queue(request), check_id(request.value("id"))
     if queue == "audit":
-        review = Review(visit.engine, visit.classifier)
-        log_lesson(visit, id, await review.answer_audit(id, visit.value("label"), visit.caller.name))
+        review = Review(request.engine, request.classifier)
+        request.log_lesson(id, await review.answer_audit(id, request.value("label"), request.caller.name))
     else:
-        await teach(visit, await visit.engine.recall(id))
-    return visit.go_to(f"/review/{queue}", at=visit.value("following"), last=id)
+        await request.teach(await request.engine.recall(id))
+    return request.redirect(f"/review/{queue}", at=request.value("following"), last=id)
 
 
-async def undo(visit: Visit) -> Response:
-    queue, id = _queue(visit), check_id(visit.value("id"))
-    log_lesson(visit, id, await Review(visit.engine, visit.classifier).undo(id, visit.caller.name))
-    return visit.go_to(f"/review/{queue}", at=id)
+async def undo(request: PageRequest) -> Response:
+    queue, id = _queue(request), check_id(request.value("id"))
+    request.log_lesson(id, await Review(request.engine, request.classifier).undo(id, request.caller.name))
+    return request.redirect(f"/review/{queue}", at=id)
 
 
-def _queue(visit: Visit) -> str:
-    return known_name(visit.value("queue"), QUEUES, "queue")
+def _queue(request: PageRequest) -> str:
+    return known_name(request.value("queue"), QUEUES, "queue")
 
 
-async def _first_verdict(visit: Visit, id: str) -> PastVerdict | None:
-    past = await visit.engine.history.find(id)
-    return past.verdicts.get(visit.classifier) if past else None
+async def _first_verdict(request: PageRequest, id: str) -> PastVerdict | None:
+    past = await request.engine.history.find(id)
+    return past.verdicts.get(request.classifier) if past else None
 
 
-async def _last_answer(visit: Visit) -> tuple[str, Lesson, PastVerdict | None] | None:
-    if not visit.value("last"):
+async def _last_answer(request: PageRequest) -> tuple[str, Lesson, PastVerdict | None] | None:
+    if not request.value("last"):
         return None
-    id = check_id(visit.value("last"))
-    lesson = await standing_lesson(visit, id)
-    if not lesson or await awaiting_audit(visit.engine.store, visit.classifier, [id]):
+    id = check_id(request.value("last"))
+    lesson = await request.standing_lesson(id)
+    if not lesson or await awaiting_audit(request.engine.store, request.classifier, [id]):
         return None
-    return id, lesson, await _first_verdict(visit, id)
+    return id, lesson, await _first_verdict(request, id)
 
 
 PAGES = [

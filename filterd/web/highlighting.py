@@ -1,4 +1,4 @@
-"""Finds the deciding words in a text as it was written, through accents, capitals and invisible characters."""
+"""Finds the words that decided a verdict in the original text, ignoring accents, case and invisible characters."""
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 from filterd.features.alphabet import KINDS, normalize
 
-TRIES_A_WORD = 50
+MAX_MATCHES = 50
 
 
 class Piece(NamedTuple):
+    """A run of text, highlighted if it has `evidence`."""
+
     text: str
     evidence: float = 0
 
 
 def mark(text: str, evidence: Mapping[str, float]) -> list[Piece]:
-    r"""The pieces add up to the text.
+    r"""Splits the text at those words. Joined, the pieces are the text again.
 
     >>> mark("A PRI\u200bZE, no prizes", {"prize": 2.0})
     [Piece(text='A ', evidence=0), Piece(text='PRI\u200bZE', evidence=2.0), Piece(text=', no prizes', evidence=0)]
@@ -38,7 +40,7 @@ def _folded(character: str) -> str:
 
 def _spans(folded: str, word: str) -> Iterator[tuple[int, int]]:
     needle, end = "".join(map(_folded, word)), 0
-    for _ in range(TRIES_A_WORD if needle else 0):
+    for _ in range(MAX_MATCHES if needle else 0):
         if (start := folded.find(needle, end)) < 0:
             return
         end = start + len(needle)

@@ -1,4 +1,4 @@
-"""Figures, times and text from mail, as the pages write them."""
+"""The templates' filters, which format numbers, times and text from mail."""
 
 import math
 import re
@@ -8,13 +8,13 @@ from markupsafe import Markup
 
 from filterd.amounts import counted
 
-# Controls, and whatever reorders the text after it. Joiners and direction marks, which real writing needs, stay.
+# Control characters and bidirectional overrides. Joiners and direction marks stay, since real writing needs them.
 _DISGUISING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb]")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def visible(value: object) -> object:
-    r"""Every value that a template prints passes through here.
+    r"""Spells out the characters that could disguise a text. Every value that a template prints passes through here.
 
     >>> visible("invoice\u202efdp.exe")
     'invoice‹U+202E›fdp.exe'
@@ -25,7 +25,7 @@ def visible(value: object) -> object:
 
 
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%.
+    """Never rounds up to 100% or down to 0%.
 
     >>> [percent(share) for share in (1, 0.99996, 0.5, 0.00001, 0)]
     ['100%', '99.9%', '50.0%', '0.1%', '0%']

@@ -1,0 +1,109 @@
+"""What the dashboard's views are written with: `Page` declares one, and `PageRequest` is its argument."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from filterd.auth.sessions import Session
+from filterd.auth.tokens import Caller
+from filterd.config.values import SPAM
+from filterd.engine.engine import Engine
+from filterd.engine.learning.precedence import Outcome
+from filterd.errors import ForbiddenError, InvalidInputError
+from filterd.mail.message import Message
+from filterd.protocols.lessons import OUTRANKED
+from filterd.store.credentials import Role
+from filterd.store.ledger import Lesson
+from filterd.web.rendering import link, render
+
+COOKIE = "filterd_session"
+MAX_FORM = 4 << 10
+
+log = logging.getLogger("filterd")
+
+
+@dataclass
+class PageRequest:
+    """A request for a page, with the session of whoever signed in and the form that they posted."""
+
+    engine: Engine
+    http: Request
+    session: Session | None = None
+    form: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def signed_in(self) -> Session:
+        assert self.session
+        return self.session
+
+    @property
+    def caller(self) -> Caller:
+        return self.signed_in.caller
+
+    @property
+    def classifier(self) -> str:
+        return self.engine.name(self.value("classifier") or SPAM)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.engine.replicas[self.classifier].config.labels
+
+    def value(self, name: str) -> str:
+        """From the path, or else from the form of a POST or the query of a GET. Empty if it is not given."""
+        if name in self.http.path_params:
+            return str(self.http.path_params[name])
+        if self.http.method == "POST":
+            return self.form.get(name, b"").decode(errors="replace").strip()
+        return self.http.query_params.get(name, "").strip()
+
+    def whole_number(self, name: str, allowed: range, default: int) -> int:
+        typed = self.value(name) or str(default)
+        if not re.fullmatch("[0-9]{1,9}", typed) or int(typed) not in allowed:
+            raise InvalidInputError(f"{name} must be a whole number from {allowed[0]} to {allowed[-1]}")
+        return int(typed)
+
+    def link(self, path: str, **query: object) -> str:
+        """A link that keeps the classifier."""
+        typed = self.value("classifier").lower()
+        return link(path, classifier=typed != SPAM and typed in self.engine.replicas and typed, **query)
+
+    def redirect(self, path: str, **query: object) -> Response:
+        return RedirectResponse(self.link(path, **query), 303)
+
+    async def render(self, template: str, status_code: int = 200, /, **values: object) -> Response:
+        return await render(template, status_code, request=self, **values)
+
+    async def teach(self, message: Message) -> None:
+        """Teaches the form's label: as a ruling if an admin posted it, and otherwise as a report."""
+        teacher, caller = self.engine.teacher(self.classifier), self.caller
+        outcome = await teacher.learn(
+            self.value("label"), message, caller.name, "ruling" if caller.may("admin") else "report"
+        )
+        self.log_lesson(message.id, outcome)
+        if outcome == "outranked":
+            raise ForbiddenError(OUTRANKED)
+
+    async def standing_lesson(self, id: str) -> Lesson | None:
+        [entry] = await self.engine.teacher(self.classifier).ledger.entries([id])
+        return entry.lesson if entry else None
+
+    def log_lesson(self, id: str, outcome: Outcome) -> None:
+        log.info(
+            "id=%s lesson=%s classifier=%s author=%r door=dashboard", id, outcome, self.classifier, self.caller.name
+        )
+
+
+class Page(NamedTuple):
+    """A URL and its view. If `role` is None, any token will do. `form_limit` bounds a multipart form, in bytes."""
+
+    method: str
+    path: str
+    view: Callable[[PageRequest], Awaitable[Response]]
+    role: Role | None
+    public: bool = False
+    form_limit: int = MAX_FORM
