@@ -1,7 +1,8 @@
-"""The listening sockets, which the supervisor binds and all workers share."""
+"""The listening sockets, which the supervisor binds and all workers share, and the limit on open files."""
 
 import errno
 import os
+import resource
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -10,6 +11,25 @@ from pathlib import Path
 from filterd.addresses import Address, TcpAddress
 from filterd.config.schema import Config
 from filterd.errors import InvalidInputError
+from filterd.protocols.door import MAX_REFUSED
+
+SPARE_FILES = 128  # For the listeners, the store's connections, the event loop and the like.
+
+
+def raise_file_limit(config: Config) -> None:
+    """Lets a worker fill every door at once, so that the clients of one door cannot starve another."""
+    needed = SPARE_FILES + 4 * config.workers  # A worker inherits pipes to its siblings, old and new during a reload.
+    needed += sum(door.max_connections + MAX_REFUSED for door in config.open_doors().values())
+    needed += sum(door.max_connections for door in config.open_relays().values())  # To the next hop.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        if soft != resource.RLIM_INFINITY and soft < needed:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInputError(
+            f"a worker needs {needed} open files, but the limit is {hard}: "
+            "raise it (LimitNOFILE, ulimit -n), or lower a door's max_connections"
+        ) from None
 
 
 def bind_all(config: Config, bound: Mapping[Address, socket.socket] = {}) -> dict[Address, socket.socket]:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from filterd.addresses import Address
 from filterd.auth.tokens import admin_token
 from filterd.config.schema import Config
-from filterd.daemon.listeners import bind_all
+from filterd.daemon.listeners import bind_all, raise_file_limit
 from filterd.daemon.workers import RESTART_DELAY, Resources, Workers, make_door
 from filterd.engine.counters import Counters
 from filterd.engine.engine import Engine
@@ -32,6 +32,7 @@ log = logging.getLogger("filterd")
 def serve(load_config: Callable[[], Config]) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     config = load_config()
+    raise_file_limit(config)
     listeners, token = bind_all(config), admin_token(config)
     with locate_store(config) as store:
         try:
@@ -112,6 +113,7 @@ class _Supervisor:
             if (config.data_dir, config.store.url) != (old.config.data_dir, old.config.store.url):
                 raise InvalidInputError("data_dir and store.url change only with a restart")
             asyncio.run(_check_startup(config, old.store))  # New workers could not score without the store.
+            raise_file_limit(config)
             token, listeners = admin_token(config), bind_all(config, old.listeners)
         except Exception as fault:
             error = fault if isinstance(fault, FilterdError) else describe(fault)

@@ -31,7 +31,6 @@ from filterd.engine.engine import Engine
 from filterd.engine.quality.overview import publish_overview_forever
 from filterd.errors import StoreError, describe
 from filterd.protocols.door import Door
-from filterd.protocols.http import asgi
 from filterd.protocols.http.api import Api
 from filterd.protocols.http.door import HttpDoor
 from filterd.protocols.milter.door import MilterDoor
@@ -207,5 +206,5 @@ def make_door(name: str, engine: Engine) -> Door:
         return MilterDoor(engine)
     if name == "spamd":
         return SpamdDoor(engine)
-    api = Api(engine, Readiness(engine).why_not, partial(asgi.ask, Dashboard(engine)))
+    api = Api(engine, Readiness(engine).why_not, Dashboard(engine))
     return HttpDoor(api, engine.config.http, count_refusal)

@@ -6,14 +6,14 @@ A FilterdError becomes a page that names its cause. Any other fault is logged wi
 import logging
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any
 from urllib.parse import parse_qsl
 
 from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
 
 from filterd.auth.sessions import Sessions
 from filterd.engine.engine import Engine
@@ -27,7 +27,6 @@ from filterd.errors import (
     describe,
 )
 from filterd.protocols.http.exchange import refusal
-from filterd.protocols.http.requests import BadRequestError
 from filterd.web.rendering import assets, link, templates
 from filterd.web.request import COOKIE, MAX_FORM, Page, PageRequest
 from filterd.web.views import clusters, history, jobs, lessons, messages, overview, review, sign_in
@@ -64,14 +63,14 @@ class Dashboard:
         routes = [Route(page.path, partial(self._answer, page), methods=[page.method]) for page in pages]
         self._router = Router(routes, redirect_slashes=False)
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._router(scope, receive, send)
 
     async def _answer(self, page: Page, http: Request) -> Response:
         request = PageRequest(self._engine, http)
         try:
             response = await self._check_and_view(page, request)
-        except (BadRequestError, ConnectionResetError):
+        except ClientDisconnect:
             raise
         except FilterdError as error:
             is_outage = isinstance(error, StoreError)

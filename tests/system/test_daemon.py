@@ -1,15 +1,18 @@
 """The whole daemon on its embedded Redis, driven as a mail server and a postmaster would."""
 
 import email
+import resource
+import signal
 import smtplib
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
 
+from tests.support.certificates import Certificates
 from tests.support.messages import lessons, message
 from tests.support.next_hop import NextHopServer
 from tests.support.site import eventually, free_port
@@ -157,3 +160,43 @@ def test_the_generated_token_is_private_and_works(site):
 def test_a_port_in_use_gets_one_line(site):
     with socket.create_server(("127.0.0.1", site.smtp_port)):
         assert f"smtp.listen: cannot listen on 127.0.0.1:{site.smtp_port}" in site.failure("serve")
+
+
+def limit_files(site, option):
+    """The site's commands start under `ulimit OPTION`."""
+    command = site.command
+    site.command = lambda *words: ["sh", "-c", f'ulimit {option} && exec "$@"', "sh", *command(*words)]
+
+
+@pytest.fixture
+def many_files():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("clients", ["refused", "admitted", "before their handshake"])
+def test_idle_http_clients_do_not_stop_smtp(site, many_files, clients):
+    site.configure(http={"idle_timeout": 600, "max_connections": 1200 if clients == "admitted" else 256})
+    limit_files(site, "-Sn 1024" if clients == "admitted" else "-n 1024")
+    with site.serving() as daemon, ExitStack() as stack:
+        if clients == "before their handshake":
+            site.configure(http=Certificates(site.folder).door_keys)
+            eventually(lambda: "INFO ready" in site.log.read_text())
+            old_worker = daemon.child("worker 0")
+            daemon.process.send_signal(signal.SIGHUP)
+            eventually(lambda: has_ended(old_worker) and site.log.read_text().count("INFO ready") == 2)
+        for _ in range(1100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", site.http_port), timeout=30))
+        if clients == "admitted":
+            eventually(lambda: daemon.child("worker 0").num_fds() > 1100)
+        else:
+            eventually(lambda: site.log.read_text().count("turned away") >= 1100 - 256)
+        assert site.verdict_on(message("spam", 100)) == "spam"
+    assert "ERROR" not in site.log.read_text()
+
+
+def test_a_file_limit_too_low_for_the_doors_gets_one_line(site):
+    limit_files(site, "-n 512")
+    assert "but the limit is 512: raise it" in site.failure("serve")

@@ -1,1 +1,1 @@
-"""The HTTP door: the API, the metrics and the health checks."""
+"""The HTTP door: our API, rspamd's protocol, the metrics and the health checks."""

@@ -1,10 +1,11 @@
 """The calls of the HTTP API. A failure is a 4xx or a 5xx whose JSON body has `error`, one line that names the cause."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal, NamedTuple
+
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from filterd import metrics
 from filterd.admin.lessons import LessonFilter, list_lessons
@@ -19,16 +20,23 @@ from filterd.errors import (
     InvalidInputError,
     NotFoundError,
     TooLargeError,
-    describe,
 )
 from filterd.mail.message import Message
 from filterd.names import check_author, check_id
 from filterd.protocols.admission import AllowList
 from filterd.protocols.assessment import assess
-from filterd.protocols.http import query as values
 from filterd.protocols.http import rspamd
-from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply, refusal
-from filterd.protocols.http.requests import BadRequestError
+from filterd.protocols.http.exchange import (
+    ENVELOPE,
+    Reply,
+    Request,
+    error_reply,
+    json_reply,
+    parse_envelope,
+    parse_flag,
+    parse_limit,
+    refusal,
+)
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.pipeline import log_message
 from filterd.protocols.wire.rspamd_envelope import read_envelope
@@ -38,11 +46,9 @@ from filterd.store.ledger import Rank
 ANYONE = Caller("", "read")
 PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 
-log = logging.getLogger("filterd")
 
-
-class Route(NamedTuple):
-    """`parameters` name the segments that follow the route's own path. Without a `role`, any token will do."""
+class Endpoint(NamedTuple):
+    """`parameters` name the segments that follow the endpoint's own path. Without a `role`, any token will do."""
 
     method: str
     answer: Callable[..., Awaitable[Reply]]
@@ -52,93 +58,82 @@ class Route(NamedTuple):
 
 
 class Api:
-    """`fallback` gets every path that is not a call."""
+    """An ASGI application. It passes every path that is not a call to `fallback`, which is the dashboard."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        why_not_ready: Callable[[], Awaitable[str | None]],
-        fallback: Callable[[Request], Awaitable[Reply]] | None = None,
-    ) -> None:
+    def __init__(self, engine: Engine, why_not_ready: Callable[[], Awaitable[str | None]], fallback: ASGIApp) -> None:
         self._engine = engine
         self._why_not_ready = why_not_ready
-        self._fallback = fallback or self._no_such_call
+        self._fallback = fallback
         self._allow_list = AllowList(engine.config.http)
         self._max_size = engine.config.max_message_size
-        self._routes = {
-            "/v1/classify": Route("POST", self._classify),
-            "/v1/explain": Route("POST", self._explain, "read"),
-            "/v1/learn": Route("POST", self._learn, "report", ("CLASSIFIER", "LABEL")),
-            "/v1/forget": Route("POST", self._forget, "report", ("CLASSIFIER",)),
-            "/v1/status": Route("GET", self._status, "read"),
-            "/v1/history": Route("GET", self._history, "read"),
-            "/v1/lessons": Route("GET", self._lessons, "read"),
-            "/checkv2": Route("POST", self._check, "report", open_to="listed clients"),
-            "/learnspam": Route("POST", partial(self._learn_as_rspamd, SPAM), "report"),
-            "/learnham": Route("POST", partial(self._learn_as_rspamd, HAM), "report"),
-            "/ping": Route("GET", self._ping, open_to="anyone"),
-            "/metrics": Route("GET", self._metrics, open_to="anyone"),
-            "/healthz": Route("GET", self._healthz, open_to="anyone"),
-            "/readyz": Route("GET", self._readyz, open_to="anyone"),
+        self._endpoints = {
+            "/v1/classify": Endpoint("POST", self._classify),
+            "/v1/explain": Endpoint("POST", self._explain, "read"),
+            "/v1/learn": Endpoint("POST", self._learn, "report", ("CLASSIFIER", "LABEL")),
+            "/v1/forget": Endpoint("POST", self._forget, "report", ("CLASSIFIER",)),
+            "/v1/status": Endpoint("GET", self._status, "read"),
+            "/v1/history": Endpoint("GET", self._history, "read"),
+            "/v1/lessons": Endpoint("GET", self._lessons, "read"),
+            "/checkv2": Endpoint("POST", self._check, "report", open_to="listed clients"),
+            "/learnspam": Endpoint("POST", partial(self._learn_as_rspamd, SPAM), "report"),
+            "/learnham": Endpoint("POST", partial(self._learn_as_rspamd, HAM), "report"),
+            "/ping": Endpoint("GET", self._ping, open_to="anyone"),
+            "/metrics": Endpoint("GET", self._metrics, open_to="anyone"),
+            "/healthz": Endpoint("GET", self._healthz, open_to="anyone"),
+            "/readyz": Endpoint("GET", self._readyz, open_to="anyone"),
         }
 
-    async def __call__(self, request: Request) -> Reply:
-        segments = request.incoming.path.rstrip("/").split("/")
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        segments = scope["path"].rstrip("/").split("/")
         path, arguments = "/".join(segments[:3]), segments[3:]
-        if path not in self._routes:
-            return await (self._no_such_call if path.startswith("/v1/") else self._fallback)(request)
+        if path not in self._endpoints and not path.startswith("/v1/"):
+            return await self._fallback(scope, receive, send)
         try:
-            return await self._answer(request, path, arguments)
-        except (BadRequestError, ConnectionResetError):
-            raise
+            reply = await self._answer(Request(scope, receive), path, arguments)
         except FilterdError as error:
             if isinstance(error, TooLargeError):
                 self._engine.counters.refuse("http", "too_large")
-            return refusal(error)
-        except Exception as fault:
-            log.error("an HTTP request failed with %s", describe(fault))
-            return error_reply(500, "a fault of filterd's own: see its log")
-
-    async def _no_such_call(self, _: Request) -> Reply:
-        return error_reply(404, f"no such call; the calls are {', '.join(self._routes)}")
+            reply = refusal(error)
+        return await reply.send(send)
 
     async def _answer(self, request: Request, path: str, arguments: list[str]) -> Reply:
-        route = self._routes[path]
-        if not (caller := self._caller(request, route)):
+        if not (endpoint := self._endpoints.get(path)):
+            raise NotFoundError(f"no such call; the calls are {', '.join(self._endpoints)}")
+        if not (caller := self._caller(request, endpoint)):
             self._engine.counters.refuse("http", "not_allowed")
             cause = "the token is missing or wrong: send `Authorization: Bearer TOKEN`"
             return error_reply(401, cause, (b"www-authenticate", b"Bearer"))
-        if len(arguments) != len(route.parameters):
-            raise NotFoundError(f"the call is {route.method} {'/'.join((path, *route.parameters))}")
-        if route.method != ("GET" if request.method == "HEAD" else request.method):
-            return error_reply(405, f"{path} takes {route.method}", (b"allow", route.method.encode()))
-        if route.role:
-            caller.require(route.role)
-        return await route.answer(request, caller, *arguments)
+        if len(arguments) != len(endpoint.parameters):
+            raise NotFoundError(f"the call is {endpoint.method} {'/'.join((path, *endpoint.parameters))}")
+        if endpoint.method != ("GET" if request.scope["method"] == "HEAD" else request.scope["method"]):
+            return error_reply(405, f"{path} takes {endpoint.method}", (b"allow", endpoint.method.encode()))
+        if endpoint.role:
+            caller.require(endpoint.role)
+        return await endpoint.answer(request, caller, *arguments)
 
-    def _caller(self, request: Request, route: Route) -> Caller | None:
-        if route.open_to == "anyone":
+    def _caller(self, request: Request, endpoint: Endpoint) -> Caller | None:
+        if endpoint.open_to == "anyone":
             return ANYONE
         scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             token = request.headers.get(b"password", b"")  # Where rspamd's clients put it.
         holder = self._engine.tokens.caller(token.strip()) if token else None
-        if route.open_to == "listed clients" and self._is_from_listed_client(request):
+        if endpoint.open_to == "listed clients" and self._is_from_listed_client(request):
             return Caller(holder.name if holder else "", "report")
         return holder
 
     def _is_from_listed_client(self, request: Request) -> bool:
-        """A browser and a proxy may have a listed address, but they speak for strangers."""
+        """A browser or a proxy may have an address in `allow`, but it sends requests on behalf of strangers."""
         if b"origin" in request.headers:
             self._engine.counters.refuse("http", "not_allowed")
             raise ForbiddenError("this call is for mail servers, and the request has a browser's Origin")
-        return PROXY_HEADERS.isdisjoint(request.headers) and request.client.peer in self._allow_list
+        return PROXY_HEADERS.isdisjoint(request.headers) and request.scope["client"] in self._allow_list
 
     async def _classify(self, request: Request, caller: Caller) -> Reply:
-        query = request.query("record", *values.ENVELOPE)
-        envelope, record = values.envelope(query) if query else None, values.flag(query, "record")
+        query = request.query("record", *ENVELOPE)
+        envelope, record = parse_envelope(query) if query else None, parse_flag(query, "record")
         if record:
-            caller.require("report")  # What is recorded enters the pool and the gauges.
+            caller.require("report")  # A recorded message enters the pool and the metrics, so reading is not enough.
         raw = await request.body(self._max_size)
         started = time.perf_counter()
         judgement = await self._engine.judge(raw, envelope, record=record, caller=caller.name)
@@ -190,7 +185,7 @@ class Api:
 
     async def _check(self, request: Request, caller: Caller) -> Reply:
         raw = await rspamd.message(request, self._max_size)
-        envelope = read_envelope(request.incoming.headers)
+        envelope = read_envelope(request.scope["headers"])
         return rspamd.checked(await assess(self._engine, "http", raw, envelope, caller.name), raw)
 
     async def _learn_as_rspamd(self, label: str, request: Request, caller: Caller) -> Reply:
@@ -204,12 +199,12 @@ class Api:
     async def _history(self, request: Request, _: Caller) -> Reply:
         query = request.query("id", "queue_id", "sender", "recipient", "limit")
         terms = {name: text for name, text in query.items() if name != "limit"}
-        return json_reply(await search(self._engine, values.limit(query), **terms))
+        return json_reply(await search(self._engine, parse_limit(query), **terms))
 
     async def _lessons(self, request: Request, _: Caller) -> Reply:
         query = request.query("classifier", "author", "label", "since", "until", "limit")
         wanted = LessonFilter.typed(*map(query.get, LessonFilter._fields))
-        return json_reply(await list_lessons(self._engine, query.get("classifier"), wanted, values.limit(query)))
+        return json_reply(await list_lessons(self._engine, query.get("classifier"), wanted, parse_limit(query)))
 
     async def _status(self, *_: object) -> Reply:
         return json_reply(await read_status(self._engine))

@@ -1,10 +1,16 @@
-"""A request as a call reads it, and its reply. A web framework would cost a third as much again as scoring does."""
+"""The API's requests and replies, over plain ASGI, since a framework would add to the cost of every message.
 
-from http import HTTPStatus
+A bad parameter or body raises a FilterdError, and a client that leaves mid-body raises ConnectionResetError.
+"""
+
+import io
+from collections.abc import Mapping
+from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
 import msgspec
+from starlette.types import Receive, Scope, Send
 
 from filterd.errors import (
     FilterdError,
@@ -16,9 +22,8 @@ from filterd.errors import (
     StoreError,
     TooLargeError,
 )
+from filterd.mail.message import Envelope
 from filterd.protocols.compression import check_size
-from filterd.protocols.http.requests import BadRequestError, Incoming, RequestParser
-from filterd.protocols.line import Line
 
 STATUS_OF = {
     InvalidInputError: 400,
@@ -29,8 +34,9 @@ STATUS_OF = {
     RateLimitError: 429,
     StoreError: 503,
 }
-_STATUS_LINES = {each.value: f"HTTP/1.1 {each.value} {each.phrase}".encode() for each in HTTPStatus}
-_WIRE_FORM = b"%b\r\ncontent-type: %b\r\ncontent-length: %d\r\nx-content-type-options: nosniff\r\n%b\r\n%b"
+ENVELOPE = ("queue_id", "sender", "recipient", "client")
+YES, NO = ("1", "true", "yes", ""), ("0", "false", "no")
+DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
 
 class Reply(NamedTuple):
@@ -39,13 +45,17 @@ class Reply(NamedTuple):
     content_type: str = "application/json"
     headers: tuple[tuple[bytes, bytes], ...] = ()
 
-    def encode(self, is_last: bool = False, with_body: bool = True) -> bytes:
-        fields = b"connection: close\r\n" * is_last
-        for name, value in self.headers:
-            assert b"\r" not in value and b"\n" not in value
-            fields += b"%b: %b\r\n" % (name, value)
-        status, content_type = _STATUS_LINES[self.status], self.content_type.encode()
-        return _WIRE_FORM % (status, content_type, len(self.body), fields, self.body if with_body else b"")
+    def fields(self) -> list[tuple[bytes, bytes]]:
+        return [
+            (b"content-type", self.content_type.encode()),
+            (b"content-length", b"%d" % len(self.body)),
+            (b"x-content-type-options", b"nosniff"),
+            *self.headers,
+        ]
+
+    async def send(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status, "headers": self.fields()})
+        await send({"type": "http.response.body", "body": self.body})
 
 
 def json_reply(content: object, status: int = 200, *headers: tuple[bytes, bytes]) -> Reply:
@@ -65,18 +75,14 @@ def refusal(error: FilterdError) -> Reply:
 class Request:
     """Its body is read only when a call asks for it, and so after the caller is known."""
 
-    def __init__(self, incoming: Incoming, client: Line, parser: RequestParser) -> None:
-        self.incoming = incoming
-        self.client = client
-        self.method = incoming.method
-        self.headers = dict(incoming.headers)
-        self._parser = parser
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self._receive = receive
 
     def query(self, *known: str) -> dict[str, str]:
-        """A misspelt or repeated parameter is refused: ignored, it would quietly do something else."""
-        if not self.incoming.query:
-            return {}
-        given = parse_qs(self.incoming.query.decode(errors="replace"), keep_blank_values=True)
+        """A misspelt or repeated parameter is refused, since ignoring it would quietly change what the call does."""
+        given = parse_qs(self.scope["query_string"].decode(errors="replace"), keep_blank_values=True)
         if unknown := sorted(given.keys() - known):
             raise InvalidInputError(
                 f"unknown parameter {unknown[0][:80]!r}; this call takes {', '.join(known) or 'none'}"
@@ -88,29 +94,34 @@ class Request:
     async def body(self, max_size: int) -> bytes:
         if self.headers.get(b"content-type", b"").lower().startswith(b"multipart/form-data"):
             raise InvalidInputError("send the message as the body itself (curl --data-binary), not as a form")
-        body, announced = self.incoming.body, int(self.headers.get(b"content-length", 0))
-        while True:
-            check_size(announced or body.tell(), max_size)
-            if self.incoming.is_complete:
+        check_size(int(self.headers.get(b"content-length", 0)), max_size)
+        body = io.BytesIO()  # It gives up its bytes without a copy, which would hold up other connections.
+        while (event := await self._receive())["type"] == "http.request":
+            body.write(event["body"])
+            check_size(body.tell(), max_size)
+            if not event["more_body"]:
                 return body.getvalue()
-            await self._read_more()
+        raise ConnectionResetError
 
-    async def next_piece(self) -> bytes:
-        """Empty at the end of the body."""
-        body = self.incoming.body
-        while not (body.tell() or self.incoming.is_complete):
-            await self._read_more()
-        piece = body.getvalue()
-        body.truncate(body.seek(0))
-        return piece
 
-    async def _read_more(self) -> None:
-        if self.headers.pop(b"expect", b"").lower() == b"100-continue":
-            self.client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        try:
-            data = await self.client.receive()
-        except TimeoutError:
-            raise BadRequestError(408, "the request stalled") from None
-        if not data:
-            raise BadRequestError(400, "the request was cut short")
-        self._parser.feed(data)
+def parse_flag(query: Mapping[str, str], name: str) -> bool:
+    value = query.get(name, "0").lower()
+    if value not in YES + NO:
+        raise InvalidInputError(f"{name} must be 1 or 0")
+    return value in YES
+
+
+def parse_limit(query: Mapping[str, str]) -> int:
+    typed = query.get("limit", str(DEFAULT_LIMIT))
+    if not (typed.isdecimal() and len(typed) < 10 and 1 <= int(typed) <= MAX_LIMIT):
+        raise InvalidInputError(f"limit must be from 1 to {MAX_LIMIT}")
+    return int(typed)
+
+
+def parse_envelope(query: Mapping[str, str]) -> Envelope:
+    queue_id, sender, recipient, client = (query.get(name, "") for name in ENVELOPE)
+    try:
+        client = client and str(ip_address(client))
+    except ValueError:
+        raise InvalidInputError("client must be an IP address") from None
+    return Envelope(sender, (recipient,) if recipient else (), ("",) if recipient else (), queue_id, client)

@@ -13,9 +13,9 @@ from filterd.protocols.http.exchange import Reply, Request, error_reply, json_re
 from filterd.protocols.lessons import OUTRANKED
 
 PONG = Reply(200, b"pong\r\n", "text/plain")
-ALL_OF_THEM = 0  # In place of a header's index.
+EVERY_OCCURRENCE = 0  # In `remove_headers`, where any other number picks one occurrence of the header.
 
-_LINE_OF_NOTE = re.compile(
+_HEAD_LINE = re.compile(
     rb"""\n(?: (?P<blank> \r?\n )
              | (?P<ours> [Xx]-(?i:filterd-) [!-9;-~]{0,200}+ ) [ \t]*+ :
              | [Mm](?i:essage-id): [ \t]*+ (?:\r?\n[ \t]++)? <? (?P<id> [!-;=?-~]{1,998} ) )""",
@@ -61,9 +61,9 @@ def learned(id: str, label: str, outcome: Outcome) -> Reply:
 
 
 def _read_head(raw: bytes) -> tuple[str, list[str]]:
-    """The Message-ID, and the names of the fields that pass for ours."""
+    """The Message-ID, and the names of the X-Filterd-* headers that the message came with."""
     message_id, our_fields = "", []
-    for line in _LINE_OF_NOTE.finditer(b"\n" + raw[:MAX_HEAD_BYTES]):
+    for line in _HEAD_LINE.finditer(b"\n" + raw[:MAX_HEAD_BYTES]):
         if line["blank"]:
             break
         if line["ours"]:
@@ -79,7 +79,7 @@ def _symbols(assessment: Assessment) -> dict[str, object]:
 
 
 def _header_changes(assessment: Assessment, our_fields: list[str]) -> dict[str, object]:
-    """As `stamp` would make them: ours go on top, and the verdicts that the message came with go."""
+    """The changes that `stamp` would make: add our headers on top, and remove any verdict that the message had."""
     values: dict[str, list[dict[str, object]]] = {}
     for name, value in assessment.headers:
         values.setdefault(name, []).append({"value": value, "order": 0})
@@ -87,4 +87,4 @@ def _header_changes(assessment: Assessment, our_fields: list[str]) -> dict[str, 
     if "X-Spam-Status" in values:
         removed.append("X-Spam-Flag")
     added = {name: each if len(each) > 1 else each[0] for name, each in values.items()}
-    return {"add_headers": added, "remove_headers": dict.fromkeys(removed, ALL_OF_THEM)}
+    return {"add_headers": added, "remove_headers": dict.fromkeys(removed, EVERY_OCCURRENCE)}

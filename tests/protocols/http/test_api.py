@@ -106,3 +106,10 @@ def test_connections_past_the_limit_are_refused_and_silent_ones_are_closed(daemo
         assert status_line(daemon, b"GET /healthz HTTP/1.1\r\n\r\n").split()[1] == b"503"
         assert [connection.recv(1) for connection in silent] == [b""] * 8
     assert eventually(lambda: daemon.answers("/healthz"))
+
+
+@pytest.mark.parametrize(
+    ("start", "status"), [(AUTHORIZED, b"200"), (b"POST /sign-in HTTP/1.1\r\n", b"403")], ids=["call", "page"]
+)
+def test_a_length_with_many_leading_zeros_is_read(daemon, start, status):
+    assert status_line(daemon, start + b"Content-Length: %b2\r\n\r\nhi" % (b"0" * 5000)).split()[1] == status

@@ -1,12 +1,9 @@
-from types import SimpleNamespace
-
 import httpx
 import pytest
 import zstandard
 
 from filterd.protocols.http.api import Api
-from filterd.protocols.http.exchange import Reply, Request
-from filterd.protocols.http.requests import Incoming
+from filterd.protocols.http.exchange import Reply
 from tests.support.engines import open_engine, train
 from tests.support.messages import message
 
@@ -16,12 +13,9 @@ STRANGER = "192.0.2.1"
 
 async def call(engine, path, raw=SPAM, headers=(), peer="127.0.0.1", method="POST", fallback=None):
     """In process: `peer` is only what the calls are told."""
-    fields = [(name.lower(), value) for name, value in httpx.Headers(headers).raw]
-    incoming = Incoming(method, path.encode(), fields, keeps_alive=True)
-    incoming.body.write(raw)
-    incoming.is_complete = True
-    reply = await Api(engine, None, fallback)(Request(incoming, SimpleNamespace(peer=(peer, 4000)), None))
-    return httpx.Response(reply.status, headers=reply.headers, content=reply.body)
+    transport = httpx.ASGITransport(Api(engine, None, fallback), client=(peer, 4000))
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost", trust_env=False) as client:
+        return await client.request(method, path, content=raw, headers=headers)
 
 
 async def token(engine, role):
@@ -99,8 +93,8 @@ async def test_a_body_that_cannot_be_read_is_not_scored(engine, raw, headers, st
 
 
 async def test_the_fallback_gets_only_paths_that_are_not_calls(engine):
-    async def pages(request):
-        return Reply(200, request.incoming.path.encode())
+    async def pages(scope, receive, send):
+        await Reply(200, scope["path"].encode()).send(send)
 
     for path, body in ("/", "/"), ("/review/spam/1", "/review/spam/1"), ("/ping", "pong\r\n"):
         assert (await call(engine, path, method="GET", peer=STRANGER, fallback=pages)).text == body
