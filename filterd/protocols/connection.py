@@ -126,7 +126,10 @@ class Connection(asyncio.Protocol):
         if self.has_ended and not protocol.eof_received():
             self.transport.close()
         self.deadline = math.inf
-        await self._wait_until(lambda: self._is_lost)
+        try:
+            await self._wait_until(lambda: self._is_lost)
+        finally:
+            self.deadline = 0  # A caller that cancels this takes the socket back, with its time limit.
 
     async def _wait_until(self, condition: Callable[[], object]) -> None:
         """Each event on the socket restarts `idle_timeout`. A plain timer costs far less than `asyncio.timeout`."""

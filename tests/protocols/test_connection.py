@@ -51,6 +51,17 @@ async def test_a_peer_that_is_silent_or_deaf_runs_out_of_time(pair):
         await connection.send(FLOOD)
 
 
+async def test_a_socket_that_is_taken_back_has_its_time_limit_again(pair):
+    connection, *_ = pair
+    connection.idle_timeout = 0.01
+    serving = asyncio.create_task(connection.hand_over(asyncio.Protocol()))
+    await asyncio.sleep(0.05)
+    assert serving.cancel()
+    await asyncio.wait([serving])
+    with pytest.raises(TimeoutError):
+        await connection.send(FLOOD)
+
+
 async def test_a_deadline_ends_a_trickle(pair):
     connection, _, writer = pair
     connection.idle_timeout, connection.deadline = 60, time.monotonic() + 0.1
