@@ -13,10 +13,10 @@ from filterd.addresses import ServerHop
 from filterd.mail.stamp import Spliced
 from filterd.protocols.relay.connection import HopConnection
 from filterd.protocols.relay.delivery import DeliveryError, LapsedError
+from filterd.protocols.smtp import xforward
+from filterd.protocols.smtp.paths import MailPath
+from filterd.protocols.smtp.replies import Reply
 from filterd.protocols.tls import HopTls
-from filterd.protocols.wire import xforward
-from filterd.protocols.wire.paths import MailPath
-from filterd.protocols.wire.replies import Reply
 
 # Short, since each idle connection ties up a process of the next hop, which another worker may be waiting for.
 POOL_IDLE_SECONDS = 2.0
@@ -32,8 +32,8 @@ class Relay:
         self._own_greeting = own_greeting
         self._idle: dict[HopConnection, asyncio.TimerHandle] = {}
 
-    def transaction(self) -> "RelayTransaction":
-        return RelayTransaction(self)
+    def new_delivery(self) -> "RelayDelivery":
+        return RelayDelivery(self)
 
     def close(self) -> None:
         for connection in list(self._idle):
@@ -43,7 +43,7 @@ class Relay:
         return await HopConnection.open(self._hop, self._tls, self._own_greeting)
 
     def take_idle(self) -> HopConnection | None:
-        """The one used last, so that those which a burst left over expire."""
+        """The connection used last, so that the spare ones from a burst of mail expire."""
         if not self._idle:
             return None
         connection, expiry = self._idle.popitem()
@@ -61,7 +61,7 @@ class Relay:
         connection.quit()
 
 
-class RelayTransaction:
+class RelayDelivery:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._held: HopConnection | None = None
@@ -71,7 +71,7 @@ class RelayTransaction:
     async def mail(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply:
         self._held = self._relay.take_idle()
         if self._held:
-            # It may have gone stale, or used up the server's quota of messages. Only a new one's refusal counts.
+            # A pooled connection may be stale or past the server's message limit, so only a new one's refusal counts.
             with suppress(DeliveryError):
                 if (reply := await self._begin(sender, forwarded)).accepted:
                     return reply
@@ -105,7 +105,7 @@ class RelayTransaction:
             self._release()
 
     async def reset(self) -> None:
-        """On the same connection if it can: asking for a second one could wait for ever on a server at its limit."""
+        """Keeps the connection if it can, since a server at its connection limit might never accept a second."""
         with suppress(DeliveryError):
             if self._held and (await self._held.ask("RSET")).code == 250:
                 self._release()
