@@ -1,4 +1,4 @@
-"""One message, from the history or pasted: why it gets its verdict, and its correction.
+"""The history of recent mail, and one message from it or pasted: why it gets its verdict, and its correction.
 
 A pasted message is stored only if it is taught. Until then its excerpt travels in the page's forms, signed, so that
 nobody can pair one message's id with another's words.
@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 from starlette.responses import Response
 
+from filterd.admin.search import describe_all, search
 from filterd.engine.engine import work_on
 from filterd.engine.learning.precedence import chain
 from filterd.engine.quality.review import Review
@@ -25,9 +26,22 @@ from filterd.store.audits import Audits, awaiting_audit
 from filterd.web.highlighting import Piece, mark
 from filterd.web.request import Page, PageRequest
 
+HISTORY_ROWS = 50
 MAX_PASTE = 10 << 20
 MAX_SEALED = 1 << 20
 HEADERS_MARKED = ("subject", "from", "reply-to", "to", "cc")
+
+
+async def history(request: PageRequest) -> Response:
+    engine, page = request.engine, request.whole_number("page", range(1, 100_001), 1)
+    if request.value("q"):
+        found = await search(engine, HISTORY_ROWS, request.value("q"))
+    else:
+        await engine.recorder.flush()
+        ids = await engine.history.latest_ids(HISTORY_ROWS, (page - 1) * HISTORY_ROWS)
+        found = await describe_all(engine, await engine.history.find_all(ids))
+    blind = await awaiting_audit(engine.store, request.classifier, [each.id for each in found])
+    return await request.render("history", found=found, blind=blind, page=page, is_full=len(found) == HISTORY_ROWS)
 
 
 async def stored(request: PageRequest) -> Response:
@@ -131,6 +145,7 @@ async def _marked(request: PageRequest, message: Message, why: Explanation) -> d
 
 
 PAGES = [
+    Page("GET", "/history", history, "read"),
     Page("GET", "/messages/{id}", stored, "read"),
     Page("POST", "/messages/{id}", correct, "admin"),
     Page("POST", "/messages/{id}/undo", undo, "admin"),
