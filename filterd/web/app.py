@@ -13,7 +13,6 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route, Router
-from starlette.types import Receive, Scope, Send
 
 from filterd.auth.sessions import Sessions
 from filterd.engine.engine import Engine
@@ -48,7 +47,7 @@ MAX_FIELDS = 10
 log = logging.getLogger("filterd")
 
 
-class Dashboard:
+class Dashboard(Router):
     def __init__(self, engine: Engine) -> None:
         templates()  # Compile them now, since compiling would hold up mail later.
         self._engine = engine
@@ -59,10 +58,7 @@ class Dashboard:
             *(Page(method, "/{rest:path}", _no_such_page, None, public=True) for method in ("GET", "POST")),
         ]
         routes = [Route(page.path, partial(self._answer, page), methods=[page.method]) for page in pages]
-        self._router = Router(routes, redirect_slashes=False)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._router(scope, receive, send)
+        super().__init__(routes, redirect_slashes=False)
 
     async def _answer(self, page: Page, http: Request) -> Response:
         request = PageRequest(self._engine, http)

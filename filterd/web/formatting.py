@@ -1,15 +1,20 @@
-"""The templates' filters, which format numbers, times and text from mail."""
+"""Formats values for the templates: numbers, times, and text from mail with its deciding words marked."""
 
 import math
 import re
 import time
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from filterd.amounts import counted
+from filterd.features.alphabet import KINDS, normalize
 
 # Control characters and bidirectional overrides. Joiners and direction marks stay, since real writing needs them.
 _DISGUISING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb]")
+MAX_MATCHES = 50
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -45,3 +50,49 @@ def ago(moment: float) -> str:
 
 def utc(moment: float, form: str = "%Y-%m-%d %H:%M UTC") -> str:
     return time.strftime(form, time.gmtime(moment))
+
+
+class Piece(NamedTuple):
+    """A run of text, highlighted if it has `evidence`."""
+
+    text: str
+    evidence: float = 0
+
+
+def mark(text: str, evidence: Mapping[str, float]) -> list[Piece]:
+    r"""Splits the text at the words in `evidence`, ignoring accents, case and invisible characters. No text is lost.
+
+    >>> mark("A PRI\u200bZE, no prizes", {"prize": 2.0})
+    [Piece(text='A ', evidence=0), Piece(text='PRI\u200bZE', evidence=2.0), Piece(text=', no prizes', evidence=0)]
+    """
+    letters = list(map(_folded, text))
+    folded, places = "".join(letters), [at for at, each in enumerate(letters) for _ in each]
+    found = [(places[start], places[end - 1] + 1, word) for word in evidence for start, end in _spans(folded, word)]
+    pieces, done = list[Piece](), 0
+    for start, end, word in sorted(found):
+        if start >= done:
+            pieces += Piece(text[done:start]), Piece(text[start:end], evidence[word])
+            done = end
+    return [piece for piece in (*pieces, Piece(text[done:])) if piece.text]
+
+
+@lru_cache(maxsize=8192)
+def _folded(character: str) -> str:
+    return normalize(character, 4).lower()
+
+
+def _spans(folded: str, word: str) -> Iterator[tuple[int, int]]:
+    needle, end = "".join(map(_folded, word)), 0
+    for _ in range(MAX_MATCHES if needle else 0):
+        if (start := folded.find(needle, end)) < 0:
+            return
+        end = start + len(needle)
+        if _is_break(folded, start) and _is_break(folded, end):
+            yield start, end
+
+
+def _is_break(folded: str, at: int) -> bool:
+    if not 0 < at < len(folded):
+        return True
+    before, after = (KINDS[min(ord(each), len(KINDS) - 1)] for each in folded[at - 1 : at + 1])
+    return not before & after

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.web.highlighting import mark
+from filterd.web.formatting import mark
 from tests.support.dashboard import HOSTILE, open_dashboard
 from tests.support.engines import assert_consistent, train
 from tests.support.messages import TOPICS, message

@@ -23,7 +23,7 @@ from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
 from filterd.names import check_id
 from filterd.store.audits import Audits, awaiting_audit
-from filterd.web.highlighting import Piece, mark
+from filterd.web.formatting import Piece, mark
 from filterd.web.request import Page, PageRequest
 
 HISTORY_ROWS = 50
