@@ -44,7 +44,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class SavedLesson(msgspec.Struct, frozen=True, gc=False):
-    """The counts are the sum of the increments, so they are not saved."""
+    """A lesson with its excerpt. The counts are the sum of the increments, so they are not saved."""
 
     classifier: str
     id: str

@@ -8,11 +8,8 @@ import msgspec
 
 from filterd.amounts import DAY
 from filterd.errors import NotFoundError
+from filterd.store import keys
 from filterd.store.connection import Store
-
-_LISTED = "filterd:clusters:listed:"  # for each classifier, a hash: a cluster's name to a ShownCluster
-_IDS = "filterd:clusters:ids:"  # for each cluster, its members' ids
-_ERASURE = "filterd:erasure"  # the random name of the latest erasure
 
 
 class ShownCluster(msgspec.Struct, frozen=True):
@@ -28,12 +25,12 @@ class ShownClusters:
         self._store = store
 
     async def keep(self, classifier: str, clusters: Mapping[ShownCluster, Sequence[str]], erasure: bytes) -> None:
-        """`erasure` was the latest when the mail was read. After a later one they may hold what it erased."""
-        key = _LISTED + classifier
+        """`erasure` is `latest_erasure` from before the mail was read. If mail was erased since, none are kept."""
+        key = keys.CLUSTERS_LISTED + classifier
         await self._store.call_all(
             [
                 ("DEL", key),
-                *(("SET", _IDS + each.name, " ".join(ids), "EX", DAY) for each, ids in clusters.items()),
+                *(("SET", keys.CLUSTER_IDS + each.name, " ".join(ids), "EX", DAY) for each, ids in clusters.items()),
                 *(("HSET", key, each.name, msgspec.json.encode(each)) for each in clusters),
                 ("EXPIRE", key, DAY),
             ]
@@ -42,24 +39,24 @@ class ShownClusters:
             await self.erase()
 
     async def listed(self, classifier: str) -> list[ShownCluster]:
-        """Those of the latest listing that have not been labelled, the largest first."""
-        stored = await self._store.call(("HVALS", _LISTED + classifier))
+        """The clusters of the latest listing that have not been labelled, the largest first."""
+        stored = await self._store.call(("HVALS", keys.CLUSTERS_LISTED + classifier))
         found = (msgspec.json.decode(each, type=ShownCluster) for each in stored)
         return sorted(found, key=lambda cluster: (-cluster.size, cluster.name))
 
     async def unlist(self, classifier: str, name: str) -> None:
-        await self._store.call(("HDEL", _LISTED + classifier, name))
+        await self._store.call(("HDEL", keys.CLUSTERS_LISTED + classifier, name))
 
     async def ids(self, name: str) -> list[str]:
         if not re.fullmatch("[0-9a-f]{8}", name):
             raise NotFoundError(f"{name[:80]!r} is not a cluster's name, which is 8 hex digits")
-        if not (stored := await self._store.call(("GET", _IDS + name))):
+        if not (stored := await self._store.call(("GET", keys.CLUSTER_IDS + name))):
             raise NotFoundError(f"no cluster {name} of the pool was listed in the last day: list them again")
         return list(stored.decode().split())
 
     async def latest_erasure(self) -> bytes:
-        return bytes(await self._store.call(("GET", _ERASURE)) or b"")
+        return bytes(await self._store.call(("GET", keys.ERASURE)) or b"")
 
     async def erase(self) -> None:
-        await self._store.call(("SET", _ERASURE, secrets.token_hex(8), "EX", DAY))
-        await self._store.call_all([("DEL", key) for key in await self._store.keys("filterd:clusters:*")])
+        await self._store.call(("SET", keys.ERASURE, secrets.token_hex(8), "EX", DAY))
+        await self._store.call_all([("DEL", key) for key in await self._store.keys(keys.CLUSTERS + "*")])

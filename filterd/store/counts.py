@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from filterd.errors import StoreFormatError
 from filterd.model.bayes import Increment, Weights
 from filterd.model.calibration import Calibration
-from filterd.store.connection import FORMAT, Store, fields, script
-from filterd.store.keys import ClassifierKeys
+from filterd.store import keys
+from filterd.store.connection import FORMAT, Command, Store, fields
 from filterd.store.packing import unpack_increment, unpack_slots
 
 CHANGES_A_READ = 200
@@ -21,7 +21,7 @@ READABLE_FORMATS = (None, b"1", b"%d" % FORMAT)
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """What gives the counts their meaning. Counts made by one recipe are of no use under another.
+    """The settings under which counts were made. A change to any of them needs a refit.
 
     With `weighs_reports`, a report counts as far as it is believed. Only the spam classifier does so, from format 2.
     """
@@ -36,13 +36,15 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 class Fitness(msgspec.Struct, frozen=True):
-    """The error of the best label, and the cross entropy in bits."""
+    """How well a model predicts: the error rate of its best label, and its cross entropy in bits."""
 
     error: float
     cross_entropy: float
 
 
 class Gain(msgspec.Struct, frozen=True):
+    """The model's fitness before and after a refit."""
+
     lessons: int
     before: Fitness
     after: Fitness
@@ -62,7 +64,7 @@ def new_origin() -> str:
 
 
 class Generation(msgspec.Struct, frozen=True):
-    """What a refit published. `origin` is random, since a restore or a failover can bring a number round again.
+    """What a refit published. `origin` is random, since `number` can repeat after a restore or a failover.
 
     The spam classifier's weights give raw scores. Its `calibration` rests on `held_out`, a histogram of those scores
     for each label's lessons.
@@ -82,6 +84,10 @@ class Generation(msgspec.Struct, frozen=True):
     def lessons(self) -> int:
         return sum(self.sizes.values())
 
+    def head_fields(self) -> Command:
+        """The fields and values of a classifier's head before any change to this generation."""
+        return "generation", msgspec.json.encode(self), "origin", self.origin, "mark", self.origin, "sequence", 0
+
 
 class Position(NamedTuple):
     """A point in a generation's changes. `mark` is the random name of the last change, or else the origin."""
@@ -91,9 +97,10 @@ class Position(NamedTuple):
 
 
 class ModelState(NamedTuple):
-    """`uncounted_at` is the time of the last lesson that waits for a refit.
+    """A classifier's head: its generation, and what has happened since the refit.
 
-    `contradictions` is the number of lessons since the refit that the model had all but ruled out.
+    `uncounted_at` is the time of the last lesson that waits for a refit. `contradictions` is the number of lessons to
+    whose label the model gave almost no chance.
     """
 
     generation: Generation
@@ -104,7 +111,7 @@ class ModelState(NamedTuple):
 
 
 class News(NamedTuple):
-    """Where the store stands, the name of its layer, and the next changes that it still has."""
+    """What a worker polls for: the latest position, the name of the layer, and the next changes in the stream."""
 
     latest: Position | None
     layer: str
@@ -112,12 +119,14 @@ class News(NamedTuple):
 
 
 class Counted(NamedTuple):
+    """What one lesson adds to the counts, and in which slots."""
+
     slots: NDArray[np.uint32]
     increment: Increment
 
 
 class Change(NamedTuple):
-    """`follows` is the mark of the change before."""
+    """One entry of the change stream. `follows` is the mark of the change before it."""
 
     position: Position
     follows: str
@@ -129,13 +138,16 @@ class Change(NamedTuple):
 class Counts:
     def __init__(self, store: Store, classifier: str) -> None:
         self._store = store
-        self._classifier = classifier
-        self._keys = ClassifierKeys(classifier)
+        self._keys = keys.ClassifierKeys(classifier)
 
     async def head(self, first: Generation) -> ModelState:
         """A classifier that is new to the store begins with the generation `first`."""
         while not (await self.news(after=0, limit=0)).latest:
-            await self._store.call(script("begin", self._classifier, FORMAT, first.origin, msgspec.json.encode(first)))
+            await self._store.transact(
+                [(("EXISTS", self._keys.head), [0])],
+                ("SET", keys.FORMAT, FORMAT, "NX"),
+                ("HSET", self._keys.head, *first.head_fields()),
+            )
         head = fields(await self._store.call(("HGETALL", self._keys.head)))
         return ModelState(
             msgspec.json.decode(head["generation"], type=Generation),
@@ -146,8 +158,11 @@ class Counts:
         )
 
     async def news(self, after: int, limit: int = CHANGES_A_READ) -> News:
-        command = script("follow", self._classifier, after + 1, limit)
-        stored_format, (sequence, mark, layer), entries = await self._store.call(command)
+        stored_format, (sequence, mark, layer), entries = await self._store.read_together(
+            ("GET", keys.FORMAT),
+            ("HMGET", self._keys.head, "sequence", "mark", "layer"),
+            ("XRANGE", self._keys.changes, f"{after + 1}-0", "+", "COUNT", limit),
+        )
         if stored_format not in READABLE_FORMATS:
             raise StoreFormatError(
                 f"the store ({self._store.name}) has format {stored_format.decode(errors='replace')},"
@@ -157,7 +172,7 @@ class Counts:
         return News(latest, (layer or b"").decode(), [_change(name, fields(flat)) for name, flat in entries or ()])
 
     async def column(self, label: int) -> tuple[int, NDArray[np.uint32]]:
-        """A label's counts, which may stop short where only zeros follow, and the last change that they hold."""
+        """The sequence number of the last change, and a label's counts as of then. Trailing zeros may be missing."""
         sequence, packed = await self._store.read_together(
             ("HGET", self._keys.head, "sequence"), ("GET", self._keys.counts(label))
         )

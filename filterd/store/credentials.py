@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from filterd.store import keys
-from filterd.store.connection import Store, fields
+from filterd.store.connection import Store
 
 Role = Literal["report", "read", "admin"]
 
@@ -21,8 +21,8 @@ class TokenStore:
         self._store = store
 
     async def all(self) -> dict[str, StoredToken]:
-        stored = fields(await self._store.call(("HGETALL", keys.TOKENS)))
-        return {name: msgspec.json.decode(token, type=StoredToken) for name, token in sorted(stored.items())}
+        tokens = await self._store.read_hash(keys.TOKENS, msgspec.json.Decoder(StoredToken).decode)
+        return dict(sorted(tokens.items()))
 
     async def add(self, name: str, token: StoredToken) -> bool:
         """False if the name is taken, or the token was revoked: a restore must not bring that back."""
@@ -37,11 +37,8 @@ class TokenStore:
             await self._store.call_all([("HDEL", keys.TOKENS, name), ("SADD", keys.REVOKED, token.digest)])
 
 
-_PREFIX = "filterd:session:"
-
-
 class StoredSession(msgspec.Struct, frozen=True):
-    """`proof` ties it to the token that opened it. `secret` never leaves the server."""
+    """A dashboard session. `proof` ties it to the token that opened it. `secret` never leaves the server."""
 
     proof: str
     secret: str
@@ -52,11 +49,10 @@ class SessionStore:
         self._store = store
 
     async def add(self, digest: str, session: StoredSession, lifetime: int) -> None:
-        await self._store.call(("SET", _PREFIX + digest, msgspec.json.encode(session), "EX", lifetime))
+        await self._store.call(("SET", keys.SESSION + digest, msgspec.json.encode(session), "EX", lifetime))
 
     async def find(self, digest: str) -> StoredSession | None:
-        stored = await self._store.call(("GET", _PREFIX + digest))
-        return msgspec.json.decode(stored, type=StoredSession) if stored else None
+        return await self._store.load(StoredSession, "GET", keys.SESSION + digest)
 
     async def remove(self, digest: str) -> None:
-        await self._store.call(("DEL", _PREFIX + digest))
+        await self._store.call(("DEL", keys.SESSION + digest))

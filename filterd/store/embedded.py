@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -23,7 +24,7 @@ from filterd.errors import StoreError
 
 START_TIMEOUT = 300  # A full store takes a while to load.
 MAX_SOCKET_PATH = 100  # The kernel's limit, with a little to spare.
-NICER_BY = 5  # The child that rewrites its file inherits this, and would otherwise take half of a worker's core.
+NICER_BY = 5  # Redis forks to rewrite its file. At normal priority, that child takes half of a worker's core.
 SOCKET, LOG = "redis.sock", "redis.log"
 SETTINGS = {
     "port": "0",
@@ -55,9 +56,9 @@ class EmbeddedRedis:
             try:
                 self._make_folder()
                 self._shorten_socket_path(cleanup)
-                with self._lock("turn") as turn:
+                with self._open("turn.lock") as turn:
                     fcntl.flock(turn, fcntl.LOCK_EX)
-                    self._users = cleanup.enter_context(self._lock("users"))
+                    self._users = cleanup.enter_context(self._open("users.lock"))
                     fcntl.flock(self._users, fcntl.LOCK_SH)
             except OSError as error:
                 raise StoreError(f"cannot use the data_dir {self._data_dir}: {error.strerror}") from None
@@ -75,22 +76,22 @@ class EmbeddedRedis:
         """Starts the server unless it is running, and says whether it did."""
         if self._process:
             self._process.poll()
-        with self._lock("alive") as alive:
+        with self._open("alive.lock") as alive:
             if not _try_lock(alive):
                 return False
             program = shutil.which("redis-server") or shutil.which("valkey-server")
             if not program:
                 raise StoreError(f"no redis-server or valkey-server on PATH: run `{INSTALL}`, or set store.url")
             options = [word for name, value in SETTINGS.items() for word in (f"--{name}", value)]
-            with os.fdopen(self._open(LOG, os.O_WRONLY | os.O_TRUNC), "wb") as log:
+            with self._open(LOG, os.O_WRONLY | os.O_TRUNC) as log:
                 self._process = subprocess.Popen(
                     [program, *options],
                     cwd=self._folder,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=[alive],
-                    # Out of Ctrl-C's reach. In a new session, Linux would give it as much CPU as all of the daemon.
+                    pass_fds=[alive.fileno()],
+                    # Ctrl-C must not stop Redis. A new session would do, but Linux shares out the CPU by session.
                     process_group=0,
                     umask=0o077,
                     **self._owner(),
@@ -100,6 +101,7 @@ class EmbeddedRedis:
             return True
 
     def last_words(self) -> str:
+        """The last line of the server's log."""
         return (self._folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
 
     def _make_folder(self) -> None:
@@ -134,7 +136,7 @@ class EmbeddedRedis:
             time.sleep(0.005)
 
     def _stop_if_last(self) -> None:
-        with suppress(FileNotFoundError), self._lock("turn") as turn, self._lock("alive") as alive:
+        with suppress(FileNotFoundError), self._open("turn.lock") as turn, self._open("alive.lock") as alive:
             fcntl.flock(turn, fcntl.LOCK_EX)
             if _try_lock(self._users) and self._ask(b"SHUTDOWN") == b"":
                 fcntl.flock(alive, fcntl.LOCK_EX)
@@ -150,24 +152,16 @@ class EmbeddedRedis:
             return connection.recv(256).strip()
         return None
 
-    @contextmanager
-    def _lock(self, name: str) -> Iterator[int]:
-        descriptor = self._open(f"{name}.lock", os.O_RDONLY)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
-
-    def _open(self, name: str, flags: int) -> int:
+    def _open(self, name: str, flags: int = os.O_RDONLY) -> FileIO:
         descriptor = os.open(self._folder / name, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         if owner := self._owner():
             os.fchown(descriptor, owner["user"], owner["group"])
-        return descriptor
+        return FileIO(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
+def _try_lock(file: FileIO) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

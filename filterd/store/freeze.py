@@ -12,8 +12,7 @@ class Freeze(msgspec.Struct, frozen=True):
 
 
 async def read_freeze(store: Store) -> Freeze | None:
-    stored = await store.call(("GET", keys.FROZEN))
-    return msgspec.json.decode(stored, type=Freeze) if stored else None
+    return await store.load(Freeze, "GET", keys.FROZEN)
 
 
 async def write_freeze(store: Store, freeze: Freeze | None) -> None:

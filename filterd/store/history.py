@@ -1,11 +1,14 @@
-"""The history: each message's first verdicts and envelopes, its excerpt for a while, and the tallies of both."""
+"""The history: each message's first verdicts and arrivals, its excerpt for a while, and its thread.
 
-import math
+An entry is a line of JSON with the first verdicts, then a line for each distinct arrival. Only Python reads the lines.
+An entry changes in one transaction with its search terms, tallies and audit sample, if no other writer came first.
+"""
+
 import re
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from operator import itemgetter
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,59 +18,30 @@ from filterd.config.schema import HistoryConfig
 from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.sequences import batches
 from filterd.store import keys
-from filterd.store.connection import SCAN_STEP, Store, fields, script
-from filterd.store.ledger import Ledger
+from filterd.store.audits import Audits
+from filterd.store.connection import Check, Command, Store, Writes, fields, script
+from filterd.store.ledger import Ledger, decode_lesson
 from filterd.store.packing import pack_excerpt, unpack_excerpt
+from filterd.store.verdicts import LEAST_CHANCE as LEAST_CHANCE
+from filterd.store.verdicts import FirstVerdicts, count_verdict, first_verdicts
+from filterd.store.verdicts import PastVerdict as PastVerdict
+from filterd.store.verdicts import Tally as Tally
 
 FOREVER = 1 << 40
-LEAST_CHANCE = 2**-20  # As in lua/common.lua.
-LIKELIEST_KEPT = 5
 THREAD_DAYS, THREAD_BYTES = 90, 32 << 20
+MAX_THREAD_SIZE = 32 * 33  # The latest 32 ids, each with a space.
+MAX_ENTRY_SIZE = 65536  # Further arrivals are left out, since each one rewrites the entry.
+ENTRY_OVERHEAD, TERM_OVERHEAD = 250, 100  # The bytes that Redis spends beside the value.
+MAX_DROPS = 2000  # For each write: more than a batch adds, and few enough not to hold Redis up.
+DROPS_A_CALL = 250
 
 Term = Literal["queue_id", "sender", "recipient"]
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
 _ADDRESS = re.compile(r"""(?<![^\s<>"(),;:])[^\s<>"(),;:@]++@[^\s<>"(),;:@]++""")
 
 
-class PastVerdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """`likeliest` has the highest probabilities, the highest first. `others` is the mean of the rest."""
-
-    label: str
-    likeliest: dict[str, float]
-    others: float
-    reason: str | None = None
-    rules: tuple[str, ...] = ()
-
-    @classmethod
-    def of(
-        cls, label: str, probabilities: Mapping[str, float], reason: str | None, rules: tuple[str, ...]
-    ) -> "PastVerdict":
-        ranked = sorted(probabilities.items(), key=itemgetter(1), reverse=True)
-        rest = [probability for _, probability in ranked[LIKELIEST_KEPT:]]
-        return cls(label, dict(ranked[:LIKELIEST_KEPT]), sum(rest) / max(len(rest), 1), reason, rules)
-
-    def surprise(self, truth: str) -> float:
-        """In bits."""
-        return -math.log2(max(self.likeliest.get(truth, self.others), LEAST_CHANCE))
-
-
-class Tally(NamedTuple):
-    """For each first verdict and label that a person gave: the messages, their summed cross entropy in bits, and
-    those on which each rule fired."""
-
-    messages: Counter[tuple[str, str | None]]
-    loss: dict[tuple[str, str | None], float]
-    rules: dict[str, Counter[tuple[str, str | None]]]
-
-
-class _FirstVerdicts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    time: float
-    author: str
-    delivered_score: float | None = None
-    verdicts: Mapping[str, PastVerdict]
-
-
 class PastMessage(msgspec.Struct, frozen=True):
-    """`author` is the address in `From`.
+    """A history entry, decoded. `author` is the address in `From`.
 
     `delivered_score` is the spam model's raw score, if that decided where the first arrival was delivered.
     """
@@ -86,7 +60,10 @@ class ThreadLabel(NamedTuple):
 
 
 class Record(NamedTuple):
-    """One arrival of a message, ready to be written. A part that is empty is left out."""
+    """One arrival of a message, ready to be written. An empty part is left out.
+
+    `verdicts` and `envelope` are lines of its entry. `record` encodes them and `_past_message` decodes them.
+    """
 
     id: str
     time: float
@@ -114,7 +91,7 @@ class History:
         now = arrived or time.time()
         packed = pack_excerpt(excerpt) if excerpt is not None and self._config.excerpts_max_size else b""
         author = from_address(excerpt) if excerpt else ""
-        first = _FirstVerdicts(time=now, author=author, delivered_score=delivered_score, verdicts=verdicts)
+        first = FirstVerdicts(time=now, author=author, delivered_score=delivered_score, verdicts=verdicts)
         return Record(id, now, msgspec.json.encode(first), msgspec.json.encode(envelope), packed, " ".join(thread_keys))
 
     def pool_record(self, message: Message) -> Record:
@@ -124,15 +101,22 @@ class History:
         return Record(id, time.time(), thread_keys=" ".join(thread_keys))
 
     async def write(self, records: Sequence[Record]) -> None:
-        """Also drops what is past the bounds, so a call with no records is of use."""
-        bounds = self._oldest(), int(self._config.max_size), int(self._config.excerpts_max_size)
-        thread_bounds = time.time() - THREAD_DAYS * DAY, THREAD_BYTES
-        values = [value for record in records for value in record]
-        await self._store.call(script("history/record", *bounds, *thread_bounds, self._config.audit_size, *values))
+        """Also drops what is past the bounds, even if there are no records."""
+        arrivals: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            if record.verdicts:
+                arrivals[record.id].append(record)
+        while not await self._update(list(arrivals), lambda id, entry: _with_arrivals(entry, arrivals[id])):
+            pass
+        for overdue in batches(await self._write_excerpts_and_threads(records), DROPS_A_CALL):
+            if not await self._update([id.decode() for id in overdue], lambda *_: b""):
+                break  # Another worker is dropping the same entries.
 
     async def erase(self, ids: Iterable[str]) -> None:
-        for some in batches(ids, SCAN_STEP):
-            await self._store.call(script("history/erase", *some))
+        for some in batches(ids, DROPS_A_CALL):
+            while not await self._update(some, lambda *_: b""):
+                pass
+            await self._write_excerpts_and_threads((), erased=some)
 
     async def known(self, ids: Iterable[str]) -> int:
         """How many of those messages have a verdict or an excerpt here."""
@@ -144,30 +128,31 @@ class History:
         self, id: str, thread_keys: Sequence[str], classifiers: Sequence[str]
     ) -> dict[str, ThreadLabel]:
         """The label that a message's thread has, for each classifier that has given it one."""
-        labels = await self._store.call(script("history/thread", id, " ".join(thread_keys), *classifiers))
-        return {
-            name: ThreadLabel(label.decode(), bool(is_taught))
-            for name, (label, is_taught) in zip(classifiers, labels, strict=False)
-            if label
-        }
+        hashes = [key for each in map(keys.ClassifierKeys, classifiers) for key in (each.lessons, each.renamed)]
+        command = script("read_thread", (keys.THREADS, keys.HISTORY, *hashes), id, " ".join(thread_keys))
+        entries, *ledgers = await self._store.call(command)
+        earlier, labels = [first_verdicts(entry).verdicts for entry in entries if entry], {}
+        for name, (lessons, renamed) in zip(classifiers, ledgers, strict=False):
+            if taught := [decode_lesson(lesson) for lesson in lessons if lesson]:
+                labels[name] = ThreadLabel(max(taught, key=lambda lesson: lesson.time).label, is_taught=True)
+            elif label := _label_of_thread(earlier, name):
+                labels[name] = ThreadLabel(fields(renamed).get(label, label.encode()).decode(), is_taught=False)
+        return labels
 
     async def latest_ids(self, limit: int, skip: int = 0) -> list[str]:
         return [id.decode() for id in await self._store.call(("ZREVRANGE", keys.HISTORY_ORDER, skip, skip + limit - 1))]
 
     async def ids_with(self, kind: Term, text: str, limit: int) -> list[str]:
         """The latest first. Letter case makes no difference."""
-        start = b"[%b%b\1" % (kind[:1].encode(), text.encode(errors="replace").lower())
+        start = b"[" + _term(kind, text)
         members = await self._store.call(
             ("ZREVRANGEBYLEX", keys.HISTORY_INDEX, start + b"\xff", start, "LIMIT", 0, limit)
         )
         return [member[-32:].decode() for member in members]
 
     async def find_all(self, ids: Sequence[str]) -> list[PastMessage]:
-        found = []
-        for some in batches(ids, SCAN_STEP):
-            entries = await self._store.call(("HMGET", keys.HISTORY, *some))
-            found += [_past_message(id, entry) for id, entry in zip(some, entries, strict=True) if entry]
-        return found
+        entries = await self._store.read_fields(keys.HISTORY, ids)
+        return [_past_message(id, entries[id]) for id in ids if id in entries]
 
     async def find(self, id: str) -> PastMessage | None:
         return next(iter(await self.find_all([id])), None)
@@ -177,18 +162,63 @@ class History:
         return unpack_excerpt(packed) if packed else None
 
     async def tally(self, classifier: str) -> Tally:
-        return (await self.tallies(classifier, FOREVER)).get(0) or _empty_tally()
+        return (await self.tallies(classifier, FOREVER)).get(0) or Tally()
 
     async def tallies(self, classifier: str, seconds: int) -> dict[int, Tally]:
-        """By the start of each period that had mail."""
+        """A tally for each period of so many seconds that had mail, by the time that it starts."""
         hours = range(int(self._oldest()) // HOUR, int(time.time()) // HOUR + 1)
         key, renamed = keys.ClassifierKeys(classifier).tally, await Ledger(self._store, classifier).renamed()
-        periods: dict[int, Tally] = defaultdict(_empty_tally)
-        for some in batches(hours, 24):  # With many labels a week is too much to decode while mail waits.
+        periods: dict[int, Tally] = defaultdict(Tally)
+        for some in batches(hours, 24):  # A day at a time, since decoding a week at once would hold up mail.
             for hour, flat in zip(some, await self._store.call_all([("HGETALL", key(h)) for h in some]), strict=True):
                 if flat:
-                    _add_hour(periods[hour * HOUR // seconds * seconds], fields(flat), renamed)
+                    periods[hour * HOUR // seconds * seconds].add_hour(fields(flat), renamed)
         return dict(periods)
+
+    async def _update(self, ids: Sequence[str], change: Callable[[str, bytes], bytes]) -> bool:
+        """Replaces each entry with `change(id, entry)`, where an empty one is none. False if it must be tried again."""
+        stored, before, writes = await self._store.read_fields(keys.HISTORY, ids), {}, Writes()
+        verdict_changes: dict[str, dict[str, tuple[FirstVerdicts, int]]] = defaultdict(dict)
+        for id in ids:
+            old = stored.get(id, b"")
+            if (new := change(id, old)) == old:
+                continue
+            before[id], first = old, first_verdicts(new or old)
+            _replace_entry(writes, id, first.time, old, new)
+            for name in first.verdicts.keys() - (first_verdicts(old).verdicts if old and new else ()):
+                verdict_changes[name][id] = first, 1 if new else -1
+        checks = [await self._count_verdicts(writes, name, changes) for name, changes in verdict_changes.items()]
+        checks.append((("HMGET", keys.HISTORY, *before), list(before.values())))
+        return not before or await self._store.transact(checks, *writes.commands()) is not None
+
+    async def _count_verdicts(
+        self, writes: Writes, classifier: str, changes: Mapping[str, tuple[FirstVerdicts, int]]
+    ) -> Check:
+        """Counts verdicts that enter (1) or leave (-1) the history. The check holds while their lessons stand."""
+        names = keys.ClassifierKeys(classifier)
+        read = ("HMGET", names.lessons, *changes)
+        lessons = [lesson or b"" for lesson in await self._store.call(read)]
+        for (id, (first, sign)), lesson in zip(changes.items(), lessons, strict=True):
+            count_verdict(writes, names, id, first, decode_lesson(lesson).label if lesson else "", sign)
+        audits = Audits(self._store, classifier)
+        audits.drop(writes, [id for id, (_, sign) in changes.items() if sign < 0])
+        await audits.draw(writes, {id: first for id, (first, sign) in changes.items() if sign > 0}, self._config)
+        return read, lessons
+
+    async def _write_excerpts_and_threads(self, records: Sequence[Record], erased: Sequence[str] = ()) -> list[bytes]:
+        """Returns the ids of the history entries that are past its bounds."""
+        sets = keys.RECENT_EXCERPTS, keys.RECENT_ORDER, keys.THREADS, keys.THREADS_ORDER
+        added: list[Command] = [(each.id, each.time, each.excerpt, each.thread_keys) for each in records]
+        command = script(
+            "excerpts_and_threads",
+            (keys.BYTES, *sets, keys.HISTORY, keys.HISTORY_ORDER),
+            *(ENTRY_OVERHEAD, MAX_DROPS, MAX_THREAD_SIZE, self._oldest(), int(self._config.excerpts_max_size)),
+            *(time.time() - THREAD_DAYS * DAY, THREAD_BYTES, self._oldest(), int(self._config.max_size)),
+            len(erased),
+            *erased,
+            *chain(*added),
+        )
+        return list(await self._store.call(command))
 
     def _oldest(self) -> float:
         return time.time() - self._config.days * DAY
@@ -199,22 +229,66 @@ def from_address(excerpt: Excerpt) -> str:
     return addresses[-1] if addresses else ""
 
 
-def _empty_tally() -> Tally:
-    return Tally(Counter(), defaultdict(float), defaultdict(Counter))
-
-
-def _add_hour(tally: Tally, hour: Mapping[str, bytes], renamed: Mapping[str, str]) -> None:
-    for field, number in hour.items():
-        verdict, label, *kind = field.split(" ")
-        pair = renamed.get(verdict, verdict), label or None
-        if kind == ["loss"]:
-            tally.loss[pair] += int(number) / 1000
-        else:
-            (tally.rules[kind[1]] if kind else tally.messages)[pair] += int(number)
-
-
 def _past_message(id: str, entry: bytes) -> PastMessage:
-    first_line, *others = entry.split(b"\n")
-    first = msgspec.json.decode(first_line, type=_FirstVerdicts)
-    envelopes = [msgspec.json.decode(line, type=Envelope) for line in others]
+    first = first_verdicts(entry)
+    envelopes = [_decode_envelope(line) for line in entry.split(b"\n")[1:]]
     return PastMessage(id, first.time, first.author, first.verdicts, envelopes, first.delivered_score)
+
+
+def _with_arrivals(entry: bytes, records: Sequence[Record]) -> bytes:
+    """A known message keeps its verdicts, and gains those of classifiers that had not scored it yet."""
+    first_line, *arrivals = (entry or records[0].verdicts).split(b"\n")
+    first, size = first_verdicts(first_line), len(entry or first_line)
+    for record in records:
+        if record.verdicts != first_line:
+            verdicts = {**first_verdicts(record.verdicts).verdicts, **first.verdicts}
+            if len(verdicts) > len(first.verdicts):
+                first = msgspec.structs.replace(first, verdicts=verdicts)
+                first_line = msgspec.json.encode(first)
+        if size < MAX_ENTRY_SIZE and record.envelope not in arrivals:
+            arrivals.append(record.envelope)
+            size += 1 + len(record.envelope)
+    return b"\n".join([first_line, *arrivals])
+
+
+def _replace_entry(writes: Writes, id: str, arrived: float, old: bytes, new: bytes) -> None:
+    if new:
+        writes.add("HSET", keys.HISTORY, id, new)
+        writes.add("ZADD", keys.HISTORY_ORDER, arrived, id)
+    else:
+        writes.add("HDEL", keys.HISTORY, id)
+        writes.add("ZREM", keys.HISTORY_ORDER, id)
+    old_members, new_members = _index_members(id, old), _index_members(id, new)
+    for member in new_members - old_members:
+        writes.add("ZADD", keys.HISTORY_INDEX, 0, member)
+    writes.add("ZREM", keys.HISTORY_INDEX, *old_members - new_members)
+    for entry, members, sign in ((old, old_members, -1), (new, new_members, 1)):
+        if entry:
+            size = len(entry) + ENTRY_OVERHEAD + sum(map(len, members)) + TERM_OVERHEAD * len(members)
+            writes.count(keys.BYTES, keys.HISTORY, sign * size)
+
+
+def _index_members(id: str, entry: bytes) -> set[bytes]:
+    if not entry:
+        return set()
+    past = _past_message(id, entry)
+    terms: set[tuple[Term, str]] = {("sender", past.author)}
+    for each in past.envelopes:
+        terms |= {("queue_id", each.queue_id), ("sender", each.sender)}
+        terms.update(("recipient", to) for to in each.recipients + each.original_recipients[: len(each.recipients)])
+    suffix = b"%010d%b" % (past.time, id.encode())
+    return {_term(kind, text) + suffix for kind, text in terms if text}
+
+
+def _term(kind: Term, text: str) -> bytes:
+    return (kind[0] + text).encode(errors="replace").lower() + b"\1"
+
+
+def _label_of_thread(earlier: Sequence[Mapping[str, PastVerdict]], classifier: str) -> str | None:
+    """The latest sure verdict on a message that was not spam.
+
+    A verdict that came from the thread or a lesson counts last, so that a withdrawn lesson does not live on in replies.
+    """
+    verdicts = [each[classifier] for each in earlier if classifier in each and each["spam"].label != "spam"]
+    sure = [verdict for verdict in verdicts if verdict.label not in ("unsure", "unscored")]
+    return min(sure, key=lambda verdict: verdict.reason in ("thread", "lesson")).label if sure else None

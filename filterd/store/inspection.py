@@ -1,4 +1,4 @@
-"""What a Redis server says of itself. One that is away raises StoreError; what it will not tell is left out."""
+"""Reads a Redis server's INFO and settings, leaving out what it forbids. An unreachable one raises StoreError."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -31,7 +31,7 @@ async def inspect_server(store: Store) -> Server:
 
 
 async def needs_credential(url: str) -> bool:
-    """A password in the URL proves nothing: the default user may have none."""
+    """Tries without logging in. A password in the URL proves nothing, since the default user may need none."""
     store = Store(_without_credentials(url))
     try:
         await store.call(("EXISTS", keys.FORMAT))

@@ -1,7 +1,7 @@
 """Long work that a worker asks of any trainer, and what came of it.
 
-A job's record expires unless it moves on: one that no trainer takes up never runs late, and one whose trainer was
-killed does not stand as running.
+A job's record expires unless it is saved again. So a job that no trainer takes does not run hours later, and one whose
+trainer was killed is not shown as running for ever.
 """
 
 import secrets
@@ -10,9 +10,8 @@ from typing import Literal
 
 import msgspec
 
-from filterd.store.connection import Store
-
-_QUEUE, _PREFIX = "filterd:jobs:queue", "filterd:jobs:"
+from filterd.store import keys
+from filterd.store.connection import Command, Store
 
 State = Literal["waiting", "running", "done", "failed"]
 LIFETIMES: dict[State, int] = {"waiting": 600, "running": 60, "done": 3600, "failed": 3600}
@@ -38,7 +37,7 @@ Task = FindClusters | LabelCluster | RollBack
 
 
 class Job(msgspec.Struct, frozen=True):
-    """`counts` is the result of one that is done, and `error` the cause of one that failed."""
+    """A task and its progress. `counts` is its result once it is done, and `error` the cause if it failed."""
 
     task: Task
     classifier: str
@@ -57,19 +56,29 @@ class Jobs:
 
     async def submit(self, job: Job) -> None:
         await self.save(job)
-        await self._store.call_all([("ZADD", _QUEUE, job.started, job.id), ("EXPIRE", _QUEUE, LIFETIMES["waiting"])])
+        queue = keys.JOB_QUEUE
+        await self._store.call_all([("ZADD", queue, job.started, job.id), ("EXPIRE", queue, LIFETIMES["waiting"])])
 
     async def take(self) -> Job | None:
-        popped = await self._store.call(("ZPOPMIN", _QUEUE))
-        return await self.find(popped[0].decode()) if popped else None
+        """Claims the oldest waiting job. It stays queued until it is saved as running, in case a reply is lost."""
+        for id in map(bytes.decode, await self._store.call(("ZRANGE", keys.JOB_QUEUE, 0, -1))):
+            if await self._store.lock(keys.JOB_CLAIM + id, LIFETIMES["running"] * 1000):
+                if (job := await self.find(id)) and job.state == "waiting":
+                    return job
+                await self._store.call_all(_dequeue(id))
+        return None
 
     async def save(self, job: Job) -> None:
-        await self._store.call(("SET", f"{_PREFIX}id:{job.id}", msgspec.json.encode(job), "EX", LIFETIMES[job.state]))
+        save = "SET", keys.JOB + job.id, msgspec.json.encode(job), "EX", LIFETIMES[job.state]
+        await self._store.call_all([save] if job.state == "waiting" else [save, *_dequeue(job.id)])
 
     async def find(self, id: str) -> Job | None:
-        stored = await self._store.call(("GET", f"{_PREFIX}id:{id}"))
-        return msgspec.json.decode(stored, type=Job) if stored else None
+        return await self._store.load(Job, "GET", keys.JOB + id)
 
     async def erase(self) -> None:
         """Jobs name authors, and an author may be an address."""
-        await self._store.call_all([("DEL", key) for key in await self._store.keys(_PREFIX + "*")])
+        await self._store.call_all([("DEL", key) for key in await self._store.keys(keys.JOBS + "*")])
+
+
+def _dequeue(id: str) -> list[Command]:
+    return [("ZREM", keys.JOB_QUEUE, id), ("DEL", keys.JOB_CLAIM + id)]

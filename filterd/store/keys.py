@@ -1,20 +1,36 @@
-"""The names of the keys in Redis. lua/common.lua spells the same names for the scripts."""
+"""The name of every key in Redis. The Lua scripts are given these names, and spell none."""
 
 FORMAT = "filterd:format"
-HISTORY = "filterd:history"  # hash: id to the first verdicts, then a line for each envelope
+HISTORY = "filterd:history"  # hash: id to a line of FirstVerdicts, then a line for each arrival
+HISTORY_ORDER = HISTORY + ":order"  # sorted set: those ids, by the time of their first arrival
+HISTORY_INDEX = HISTORY + ":index"  # sorted set: a search term, \1, then the time and id of a message that has it
 RECENT_EXCERPTS = "filterd:recent"  # hash: id to a packed excerpt
-RECENT_ORDER = RECENT_EXCERPTS + ":order"  # sorted set: those ids, by the time that they came
-HISTORY_ORDER = HISTORY + ":order"
-HISTORY_INDEX = HISTORY + ":index"  # sorted set: see lua/history/common.lua
-BYTES = "filterd:bytes"  # hash: the name of the history or the excerpts, to their size
+RECENT_ORDER = RECENT_EXCERPTS + ":order"
+THREADS = "filterd:threads"  # hash: see find_thread in lua/common.lua
+THREADS_ORDER = THREADS + ":order"
+BYTES = "filterd:bytes"  # hash: the key of the history, the excerpts or the threads, to their size
 TOKENS = "filterd:tokens"  # hash: name to a StoredToken
 REVOKED = "filterd:revoked"  # set: the digests of revoked tokens
+SESSION = "filterd:session:"  # + its digest: a StoredSession
 FROZEN = "filterd:frozen"
 DRIFT = "filterd:drift"
+SCRATCH = "filterd:replicated"  # written and deleted in one step, for WAIT to wait on
+OVERVIEW = "filterd:overview"  # hash: the name of a part of the dashboard's figures, to its JSON
+OVERVIEW_REQUESTS = OVERVIEW + ":requests"  # list: a random name for each request for fresh figures
+OVERVIEW_CLAIM = OVERVIEW + ":claim:"  # + a request's name: the lock of the trainer that serves it
+JOBS = "filterd:jobs:"
+JOB = JOBS + "id:"  # + its id: a Job
+JOB_CLAIM = JOBS + "claim:"  # + its id: the lock of the trainer that is about to start it
+JOB_QUEUE = JOBS + "queue"  # sorted set: the ids of waiting jobs, by time
+CLUSTERS = "filterd:clusters:"
+CLUSTERS_LISTED = CLUSTERS + "listed:"  # + a classifier: a hash of a cluster's name to a ShownCluster
+CLUSTER_IDS = CLUSTERS + "ids:"  # + a cluster's name: its members' ids
+ERASURE = "filterd:erasure"  # the random name of the latest erasure
 
 
 class ClassifierKeys:
     def __init__(self, classifier: str) -> None:
+        self.classifier = classifier
         self._prefix = prefix = f"filterd:classifier:{classifier}:"
         self.lessons = prefix + "lessons"  # hash: id to a Lesson
         self.excerpts = prefix + "excerpts"  # hash: id to a packed excerpt
@@ -27,6 +43,7 @@ class ClassifierKeys:
         self.answers = prefix + "answers"  # hash: id to the Lesson that answered its audit
         self.uncertain = prefix + "uncertain"  # sorted set: ids without a lesson, by their verdicts' entropy
         self.head = prefix + "head"  # hash: the generation, and the last change made to it
+        self.changes = prefix + "changes"  # stream: the latest changes to the counts, which workers follow
         self.increments = prefix + "increments"  # hash: id to what its lesson added to the counts
         self.layer = prefix + "layer"  # what Gibbs passes have added to this generation
         self.absorbed = prefix + "absorbed"  # what the passes remember of each message in the pool
@@ -44,6 +61,10 @@ class ClassifierKeys:
         entropy in thousandths of a bit. "VERDICT LABEL rule NAME" counts those on which a rule fired. LABEL is
         empty if nobody gave one."""
         return f"{self._prefix}tally:{hour}"
+
+    def volume(self, day: int) -> str:
+        """A hash: a verdict to the number of that day's messages that got it."""
+        return f"{self._prefix}volume:{day}"
 
 
 def rate(author: str) -> str:

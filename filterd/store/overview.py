@@ -1,14 +1,16 @@
-"""The dashboard's figures as a trainer last published them, in parts, and the bell that asks for fresh ones."""
+"""The dashboard's figures as a trainer last published them, in parts, and requests for fresh ones."""
 
+import secrets
 from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
 
 from filterd.amounts import HOUR
+from filterd.store import keys
 from filterd.store.connection import Store
 
-_PARTS, _BELL = "filterd:overview", "filterd:overview:bell"
+REQUEST_LIFETIME = 60
 
 T = TypeVar("T")
 
@@ -18,18 +20,23 @@ class OverviewStore:
         self._store = store
 
     async def publish(self, parts: Mapping[str, object]) -> None:
-        pairs: list[str | bytes] = []
-        for name, part in parts.items():
-            pairs += name, msgspec.json.encode(part)
-        await self._store.call_all([("HSET", _PARTS, *pairs), ("EXPIRE", _PARTS, HOUR)])
+        pairs = (word for name, part in parts.items() for word in (name.encode(), msgspec.json.encode(part)))
+        await self._store.call_all([("HSET", keys.OVERVIEW, *pairs), ("EXPIRE", keys.OVERVIEW, HOUR)])
 
     async def part(self, name: str, kind: type[T]) -> T | None:
-        stored = await self._store.call(("HGET", _PARTS, name))
-        return msgspec.json.decode(stored, type=kind) if stored else None
+        return await self._store.load(kind, "HGET", keys.OVERVIEW, name)
 
     async def ring(self) -> None:
-        await self._store.call_all([("ZADD", _BELL, 0, "ring"), ("EXPIRE", _BELL, 60)])
+        """Asks a trainer for fresh figures."""
+        key = keys.OVERVIEW_REQUESTS
+        await self._store.call_all([("RPUSH", key, secrets.token_hex(8)), ("EXPIRE", key, REQUEST_LIFETIME)])
 
     async def hears_bell(self) -> bool:
-        """Listens for a second. One trainer hears each ring."""
-        return bool(await self._store.call(("BZPOPMIN", _BELL, 1)))
+        """Waits up to a second for a request. Only one trainer gets each."""
+        key = keys.OVERVIEW_REQUESTS
+        # Moving it onto its own list waits as a pop does, but leaves the request there if the reply is lost.
+        if not (request := await self._store.call(("BRPOPLPUSH", key, key, 1))):
+            return False
+        is_ours = await self._store.lock(keys.OVERVIEW_CLAIM + request.decode(), REQUEST_LIFETIME * 1000)
+        await self._store.call(("DEL", key))
+        return bool(is_ours)

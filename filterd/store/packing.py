@@ -1,7 +1,5 @@
 """How excerpts, increments and slots are written in Redis."""
 
-import threading
-
 import msgspec
 import numpy as np
 import zstandard
@@ -15,24 +13,13 @@ _decoder = msgspec.msgpack.Decoder(Excerpt)
 _decode_claims = msgspec.json.Decoder(Claims).decode
 
 
-class _Zstandard(threading.local):
-    """A context costs more to make than to use, and serves one thread at a time."""
-
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_zstandard = _Zstandard()
-
-
 def pack_excerpt(excerpt: Excerpt) -> bytes:
-    # The copy sheds the spare room that the compressor leaves in its result.
-    return bytes(memoryview(_zstandard.compress(msgspec.msgpack.encode(excerpt))))
+    # The compressor allocates too much for its result, and copying frees the rest.
+    return bytes(memoryview(zstandard.compress(msgspec.msgpack.encode(excerpt), level=1)))
 
 
 def unpack_excerpt(packed: bytes) -> Excerpt:
-    return _decoder.decode(_zstandard.decompress(packed))
+    return _decoder.decode(zstandard.decompress(packed))
 
 
 def pack_increment(increment: Increment) -> bytes:

@@ -11,7 +11,7 @@ from filterd.store.keys import ClassifierKeys
 
 
 class PassReport(msgspec.Struct, frozen=True):
-    """`beta` is how far the pool is trusted. The errors are those of the best label on `held_out` lessons.
+    """The outcome of a Gibbs pass. `beta` is the weight of the pool, and the errors are measured on `held_out` lessons.
 
     `why_not` is set unless the pass published a layer. The spam classifier's pass estimates that people reported the
     share `report_rate` of the `missed` spam.
@@ -69,7 +69,7 @@ class Passes:
         return report
 
     async def layer(self) -> tuple[str, str, bytes]:
-        """The origin of the generation, and the random name of its layer and the layer, which may be empty."""
+        """The generation's origin, the layer's random name, and the packed layer. The last two may be empty."""
         (origin, name), packed = await self._store.read_together(
             ("HMGET", self._keys.head, "origin", "layer"), ("GET", self._keys.layer)
         )

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from filterd.sequences import batches
 from filterd.store import keys
-from filterd.store.connection import SCAN_STEP, Store
+from filterd.store.connection import Store
 
-DRIFT_LIFETIME = 3600  # A figure that nobody refreshes must not stand as current.
+DRIFT_LIFETIME = 3600  # The figure expires, so that it is not shown as current once no trainer refreshes it.
 
 
 class Drift(msgspec.Struct, frozen=True):
@@ -27,14 +26,10 @@ class PoolStore:
         return int(await self._store.call(("HLEN", keys.RECENT_EXCERPTS)))
 
     async def arrivals(self) -> dict[str, float]:
-        return {
-            id: float(arrival)
-            async for piece in self._store.scan(keys.RECENT_ORDER, "ZSCAN")
-            for id, arrival in piece.items()
-        }
+        return await self._store.read_hash(keys.RECENT_ORDER, float, "ZSCAN")
 
     async def bytes_and_age(self) -> tuple[int, float]:
-        """Its size, and the age of its oldest message."""
+        """The pool's size in bytes, and the age of its oldest message in seconds."""
         size, oldest = await self._store.read_together(
             ("HGET", keys.BYTES, keys.RECENT_EXCERPTS), ("ZRANGE", keys.RECENT_ORDER, 0, 0, "WITHSCORES")
         )
@@ -46,16 +41,11 @@ class PoolStore:
         return [id.decode() for id in ids]
 
     async def packed_excerpts(self, ids: Sequence[str]) -> dict[str, bytes]:
-        """Those that have not left the pool meanwhile."""
-        found: dict[str, bytes] = {}
-        for some in batches(ids, SCAN_STEP):
-            packed = await self._store.call(("HMGET", keys.RECENT_EXCERPTS, *some))
-            found |= {id: excerpt for id, excerpt in zip(some, packed, strict=True) if excerpt}
-        return found
+        """A message that has left the pool is left out."""
+        return await self._store.read_fields(keys.RECENT_EXCERPTS, ids)
 
     async def drift(self) -> Drift | None:
-        stored = await self._store.call(("GET", keys.DRIFT))
-        return msgspec.json.decode(stored, type=Drift) if stored else None
+        return await self._store.load(Drift, "GET", keys.DRIFT)
 
     async def set_drift(self, drift: Drift | None) -> None:
         value = msgspec.json.encode(drift)

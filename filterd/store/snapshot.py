@@ -11,13 +11,13 @@ from filterd.store.backup_file import Manifest, SavedClassifier, SavedLesson
 from filterd.store.connection import SCAN_STEP, Command, Store, fields
 from filterd.store.counts import Generation
 from filterd.store.credentials import StoredToken
-from filterd.store.ledger import Lesson
+from filterd.store.ledger import decode_lesson
 from filterd.store.packing import unpack_increment
 from filterd.store.passes import PassReport
 
 
 async def snapshot(store: Store, classifiers: Collection[str]) -> AsyncIterator[Manifest | SavedLesson]:
-    """Excerpts never change, so they are read afterwards, at leisure. A lesson forgotten meanwhile is left out."""
+    """Excerpts never change, so they are read afterwards in batches. A lesson forgotten by then is left out."""
     reads = {name: _reads(keys.ClassifierKeys(name)) for name in classifiers}
     tokens, *replies = await store.read_together(
         ("HGETALL", keys.TOKENS), *(read for each in reads.values() for read in each)
@@ -34,15 +34,12 @@ async def snapshot(store: Store, classifiers: Collection[str]) -> AsyncIterator[
             )
     named = {name: msgspec.json.decode(token, type=StoredToken) for name, token in fields(tokens).items()}
     yield Manifest(time.time(), named, saved)
-    decode = msgspec.json.Decoder(Lesson).decode
     for name, ledger in ledgers.items():
         lessons, increments = map(fields, ledger)
         for ids in batches(lessons, SCAN_STEP):
-            excerpts = await store.call(("HMGET", keys.ClassifierKeys(name).excerpts, *ids))
-            for id, excerpt in zip(ids, excerpts, strict=True):
-                if excerpt:
-                    increment = unpack_increment(increments[id]) if id in increments else None
-                    yield SavedLesson(name, id, decode(lessons[id]), excerpt, increment)
+            for id, excerpt in (await store.read_fields(keys.ClassifierKeys(name).excerpts, ids)).items():
+                increment = unpack_increment(increments[id]) if id in increments else None
+                yield SavedLesson(name, id, decode_lesson(lessons[id]), excerpt, increment)
 
 
 def _reads(key: keys.ClassifierKeys) -> list[Command]:

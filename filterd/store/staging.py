@@ -8,8 +8,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import compress
 from math import ceil
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +19,8 @@ from filterd.amounts import DAY
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
 from filterd.sequences import batches
-from filterd.store.connection import FORMAT, Store, script
+from filterd.store import keys
+from filterd.store.connection import FORMAT, Check, Command, Store, Word
 from filterd.store.counts import Generation
 from filterd.store.keys import ClassifierKeys, staged
 from filterd.store.packing import pack_increment
@@ -28,7 +29,7 @@ from filterd.store.passes import PassReport
 LEASE_MS = 10_000
 PAUSE_MS = 3_000
 ITEMS_A_CALL = 1000  # Lua's unpack fails past about 8,000 values.
-WHOLE_COLUMN_FROM = 4000  # More slots cost more to send one by one than the column does.
+WHOLE_COLUMN_FROM = 4000  # Past so many slots, the whole column is cheaper to send.
 
 
 class Staging:
@@ -36,14 +37,15 @@ class Staging:
         self._store = store
         self._classifier = classifier
         self._keys = ClassifierKeys(classifier)
-        self._token = secrets.token_hex(8)
+        self._token = "no lease yet"
         self._layer_name = ""
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[None]:
         """Waits until no other trainer is at work on this classifier."""
-        while not await self._store.call(("SET", self._keys.lease, self._token, "NX", "PX", LEASE_MS)):
+        while not (token := await self._store.lock(self._keys.lease, LEASE_MS)):
             await asyncio.sleep(0.1)
+        self._token = token
         renewing = asyncio.create_task(self._keep_lease())
         try:
             yield
@@ -91,14 +93,37 @@ class Staging:
         await self._leased("SET", self._keys.pause, "", "PX", PAUSE_MS)
 
     async def publish(self, generation: Generation) -> bool:
-        """False if a lesson was touched that has not been taken."""
-        encoded = msgspec.json.encode(generation)
-        return bool(await self._run("publish", generation.origin, encoded, FORMAT, self._layer_name))
+        """Makes the staged data the current generation. False if a lesson changed that `take_touched` has not given."""
+        names, labels = self._keys, len(generation.recipe.labels)
+        current = await self._store.load(Generation, "HGET", names.head, "generation") or generation
+        replaced = [names.increments, names.layer, *map(names.counts, range(labels))]
+        are_staged = await self._store.call_all([("EXISTS", staged(key)) for key in replaced])
+        dropped = [*map(names.counts, range(labels, len(current.recipe.labels))), names.head, names.changes]
+        await self._store.transact(
+            [self._holds_lease(), (("HGET", names.head, "origin"), [current.origin]), (("EXISTS", names.touched), [0])],
+            ("UNLINK", *replaced, *dropped, names.pause, *([] if self._layer_name else [names.absorbed])),
+            *(("RENAME", staged(key), key) for key in compress(replaced, are_staged)),
+            ("SET", keys.FORMAT, FORMAT),
+            ("HSET", names.head, *generation.head_fields(), "layer", self._layer_name),
+        )
+        # The head tells whether it was published, since a transaction that is sent twice fails its checks.
+        if await self._store.call(("HGET", names.head, "origin")) == generation.origin.encode():
+            return True
+        await self._all_leased()  # Raises if the cause was a lost lease.
+        return False
 
     async def record_pass(self, report: PassReport, layer: bytes = b"", absorbed: bytes = b"", days: float = 1) -> None:
         """A finished pass publishes its layer, or that there is none. `absorbed` is kept for so many `days`."""
-        name = secrets.token_hex(8) if layer else ""
-        await self._run("absorb", msgspec.json.encode(report), name, layer, absorbed, ceil(days * DAY))
+        names, encoded = self._keys, msgspec.json.encode(report)
+        commands: list[Command] = [("HSET", names.last_pass, "report", encoded, "runner", self._token)]
+        if layer or report.state == "finished":
+            name = secrets.token_hex(8) if layer else ""
+            commands += ("SET", names.layer, layer), ("HSET", names.head, "layer", name)
+            if absorbed:
+                commands.append(("SET", names.absorbed, absorbed, "EX", ceil(days * DAY)))
+        elif report.state == "skipped":
+            commands.append(("UNLINK", names.absorbed))
+        await self._all_leased(*commands)
 
     async def _keep_lease(self) -> None:
         while True:
@@ -106,11 +131,12 @@ class Staging:
             with suppress(StoreError):  # If the lease runs out, the next write says so.
                 await self._leased("PEXPIRE", self._keys.lease, LEASE_MS)
 
-    async def _leased(self, *command: str | bytes | int) -> Any:
-        return await self._run("leased", *command)
+    def _holds_lease(self) -> Check:
+        return ("GET", self._keys.lease), [self._token]
 
-    async def _run(self, name: str, *arguments: str | bytes | int) -> Any:
-        reply = await self._store.call(script(name, self._classifier, self._token, *arguments))
-        if reply is None:
+    async def _leased(self, *command: Word) -> None:
+        await self._all_leased(command)
+
+    async def _all_leased(self, *commands: Command) -> None:
+        if await self._store.transact([self._holds_lease()], *commands) is None:
             raise StoreError(f"the trainer of {self._classifier} lost its lease, and published nothing")
-        return reply[0]

@@ -53,3 +53,14 @@ async def test_a_redis_dump(folder, tmp_path):
             assert server.client.get("filterd:format") == folder.name.removeprefix("format-").encode()
             await assert_whole(engine)
             assert server.client.get("filterd:format") == b"%d" % FORMAT
+
+
+async def test_its_history_leaves_the_tallies_and_the_index_exactly(folder, tmp_path):
+    shutil.copy(folder / "dump.rdb", tmp_path)
+    with RedisServer(tmp_path) as server:
+        async with open_engine(server.url, **SETTINGS, history={"max_size": 1}) as engine:
+            assert server.client.keys("*:tally:*")
+            await engine.teacher("spam").learn("ham", read("spam", 100), "postmaster", "ruling")
+            await engine.history.write([])
+            assert not server.client.keys("*:tally:*") + server.client.keys("filterd:history*")
+            assert not server.client.hexists("filterd:bytes", "filterd:history")

@@ -1,7 +1,9 @@
+import asyncio
 import time
 
 from filterd.engine.quality.status import read_status
 from filterd.mail.message import Envelope
+from filterd.store.verdicts import PastVerdict
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
 
@@ -75,3 +77,24 @@ async def test_a_verdict_that_was_only_looked_up_is_no_measure(engine):
     await engine.teacher("spam").learn("spam", read("spam", 1), "desk")
     await pass_all(engine, "spam", [1])
     assert await tally(engine) == {}
+
+
+async def test_a_later_arrival_adds_the_verdict_of_another_classifier(engine):
+    spam, route = PastVerdict("ham", {"ham": 0.75}, 0.25), PastVerdict("billing", {"billing": 0.5}, 0.5)
+    for verdicts in ({"spam": spam}, {"route": route, "spam": route}):
+        await engine.history.write([engine.history.record("1" * 32, None, verdicts, Envelope("}}\n@example.org"), ())])
+    assert (await engine.history.find("1" * 32)).verdicts == {"spam": spam, "route": route}
+    assert (await engine.history.tally("spam")).loss == {("ham", None): 0.415}
+    assert (await engine.history.tally("route")).loss == {("billing", None): 1}
+
+
+async def test_workers_and_a_teacher_that_race_count_each_message_once(engine):
+    messages, verdicts = [read("spam", seed) for seed in range(20)], {"spam": PastVerdict("ham", {"ham": 1}, 0)}
+
+    async def arrive(queue):
+        for each in messages:
+            await engine.history.write([engine.history.record(each.id, None, verdicts, Envelope(queue_id=queue), ())])
+
+    await asyncio.gather(*map(arrive, "ABC"), *(engine.teacher("spam").learn("spam", m, "desk") for m in messages))
+    assert await tally(engine) == {("ham", "spam"): 20}
+    assert [len(past.envelopes) for past in await engine.history.find_all([each.id for each in messages])] == [3] * 20

@@ -1,65 +1,52 @@
 -- Put before every script. Redis does not roll a script back, so each one checks first and writes last.
 
-local FORMAT, HISTORY, RECENT = 'filterd:format', 'filterd:history', 'filterd:recent'
-local LEAST_CHANCE = 2 ^ -20 -- one confident mistake must not make the cross entropy infinite
-local MOST_UNCERTAIN, LEAST_ENTROPY = 500, 0.2
+local taken = 0
 
-local function key(classifier, name)
-  return 'filterd:classifier:' .. classifier .. ':' .. name
+local function take(count)
+  taken = taken + count
+  return unpack(ARGV, taken - count + 1, taken)
 end
 
--- A batch changes the same counters again and again. Each is read at most once, and written once by write_sums.
-local stored, unwritten = {}, {}
-
-local function add(hash, field, amount)
-  unwritten[hash] = unwritten[hash] or {}
-  unwritten[hash][field] = (unwritten[hash][field] or 0) + amount
+-- A list stands in ARGV as its length, then its items.
+local function take_list()
+  return { take(take(1)) }
 end
 
-local function sum(hash, field)
-  stored[hash] = stored[hash] or {}
-  stored[hash][field] = stored[hash][field] or tonumber(redis.call('HGET', hash, field) or 0)
-  return stored[hash][field] + (unwritten[hash] and unwritten[hash][field] or 0)
-end
-
-local function write_sums()
-  for hash, amounts in pairs(unwritten) do
-    for field, amount in pairs(amounts) do
-      if amount ~= 0 and redis.call('HINCRBY', hash, field, amount) == 0 then redis.call('HDEL', hash, field) end
+-- Takes a number of reads, each with the values that it must return. A missing value equals the empty string.
+local function checks_hold()
+  for _ = 1, tonumber((take(1))) do
+    local reply = redis.call(unpack(take_list()))
+    if type(reply) ~= 'table' then reply = { reply } end
+    for i, expected in ipairs(take_list()) do
+      if tostring(reply[i] or '') ~= expected then return false end
     end
   end
-  stored, unwritten = {}, {}
+  return true
 end
 
-local function label_of(lesson)
-  return lesson and lesson ~= '' and cjson.decode(lesson).label or ''
-end
-
-local function first_verdicts(entry)
-  return cjson.decode(string.match(entry, '^[^\n]*'))
-end
-
-local function queue_if_uncertain(id, classifier, verdict)
-  local entropy, queue = 0, key(classifier, 'uncertain')
-  for _, chance in pairs(verdict.likeliest) do
-    if chance > 0 then entropy = entropy - chance * math.log(chance) / math.log(2) end
+-- Runs the rest of ARGV as commands. A counter that reaches 0 is deleted, so that an empty tally takes no room.
+local function run_commands()
+  local replies = {}
+  while taken < #ARGV do
+    local command = take_list()
+    local reply = redis.call(unpack(command))
+    if command[1] == 'HINCRBY' and reply == 0 then redis.call('HDEL', command[2], command[3]) end
+    replies[#replies + 1] = reply
   end
-  if entropy < LEAST_ENTROPY then return end
-  redis.call('ZADD', queue, entropy, id)
-  redis.call('ZREMRANGEBYRANK', queue, 0, -MOST_UNCERTAIN - 1)
+  return replies
 end
 
--- The tallies always equal the history crossed with the ledger: whatever changes either one calls this.
-local function tally(id, first, classifier, label, amount)
-  local verdict = first.verdicts[classifier]
-  if not verdict or verdict.reason == 'lesson' then return end -- a label that was looked up measures nothing
-  local hour, field = key(classifier, string.format('tally:%d', first.time / 3600)), verdict.label .. ' ' .. label
-  local chance = verdict.likeliest[label ~= '' and label or verdict.label] or verdict.others
-  local loss = math.floor(-1000 * math.log(math.max(chance, LEAST_CHANCE)) / math.log(2) + 0.5)
-  add(hour, field, amount)
-  if label == '' and amount > 0 then queue_if_uncertain(id, classifier, verdict) end
-  if label == '' and amount < 0 then redis.call('ZREM', key(classifier, 'uncertain'), id) end
-  if loss > 0 then add(hour, field .. ' loss', amount * loss) end
-  for _, rule in ipairs(verdict.rules or {}) do add(hour, field .. ' rule ' .. rule, amount) end
+-- Finds a thread by any of its names, and returns its first name and its messages' ids, the oldest first.
+-- In the hash, the first name holds those ids, and each other name holds "=" and the first name.
+local function find_thread(threads, names)
+  for name in string.gmatch(names, '%x+') do
+    local value = redis.call('HGET', threads, name)
+    if value then
+      local root = string.match(value, '^=(%x+)')
+      if root then return root, redis.call('HGET', threads, root) end
+      return name, value
+    end
+  end
+  return string.match(names, '%x+'), false
 end
 
