@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.engines import open_engine
-from tests.support.redis_server import RedisServer
+from tests.support.redis_server import FakeRedis, RedisServer
 from tests.support.site import Site
 
 settings.register_profile(
@@ -41,6 +41,18 @@ def shared_redis(tmp_path_factory):
 def redis_server(shared_redis):
     shared_redis.client.flushall()
     return shared_redis
+
+
+@pytest.fixture(scope="session")
+def shared_fake_redis():
+    with FakeRedis() as server:
+        yield server
+
+
+@pytest.fixture
+def fake_redis(shared_fake_redis):
+    shared_fake_redis.client.flushall()
+    return shared_fake_redis
 
 
 @pytest.fixture

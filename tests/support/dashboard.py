@@ -1,4 +1,4 @@
-"""The dashboard's application on a real Redis, and visitors who use its own forms."""
+"""The dashboard's application on a store, and visitors who use its own forms."""
 
 from contextlib import AsyncExitStack, asynccontextmanager
 

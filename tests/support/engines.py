@@ -1,4 +1,4 @@
-"""Engines on a real Redis, and the checks that hold of every store."""
+"""Engines on a store, and the checks that every store must pass."""
 
 from collections import Counter
 from contextlib import asynccontextmanager

@@ -1,14 +1,22 @@
-"""A real Redis on loopback, which a test can kill and bring back, and a primary with replicas under Sentinels."""
+"""Stores on loopback: a real Redis that a test can kill, a primary with replicas under Sentinels, and fakeredis."""
 
 import shutil
+import socket
+import struct
 import subprocess
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import patch
 from urllib.parse import quote
 
+import fakeredis
 import redis
+from fakeredis._clients._tcp_server import TCPFakeRequestHandler
+from fakeredis.commands_mixins.bitmap_mixin import BitmapCommandsMixin
 
+from filterd.sequences import batches
 from tests.support.site import eventually, free_port
 
 
@@ -48,6 +56,61 @@ class RedisServer:
     def _answers(self):
         with suppress(redis.ConnectionError):
             return self.client.ping()
+
+
+class FakeRedis(ExitStack):
+    """fakeredis behind a TCP port, so that subprocesses reach it too. It has RedisServer's `url` and `client`."""
+
+    def __enter__(self):
+        server = self.enter_context(fakeredis.TcpFakeServer(("127.0.0.1", 0)))
+        server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server.socket.listen(128)
+        server.RequestHandlerClass = _FakeHandler
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.callback(server.shutdown)
+        self.enter_context(patch.object(BitmapCommandsMixin, "_bitfield", _bitfield))
+        self.url = f"redis://127.0.0.1:{server.server_address[1]}/0"
+        self.client = self.enter_context(redis.Redis.from_url(self.url, protocol=2, retry=None))
+        _add_struct(self.client, server.fake_server)
+        return self
+
+
+class _FakeHandler(TCPFakeRequestHandler):
+    """fakeredis writes to a non-blocking socket, which fails for a large reply. This waits for the client to read."""
+
+    def handle(self):
+        with self.connection.dup() as connection, connection.makefile("wb") as self.writer.writer:
+            connection.settimeout(30)
+            super().handle()
+
+
+def _add_struct(client, server):
+    """Redis gives scripts Lua's `struct` library, and fakeredis does not."""
+    client.eval("return 1", 0)  # The first script starts the interpreter.
+    lua = server._lua_runtime
+    server._lua_expected_globals.add(b"struct")
+    lua.globals()[b"struct"] = lua.table_from({b"unpack": _unpack})
+
+
+def _unpack(format, data, position):
+    assert format == b"<I4"
+    return struct.unpack_from("<I", data, position - 1)[0]
+
+
+def _bitfield(_, key, words):
+    """SET and INCRBY of `u32 #N`. fakeredis's own BITFIELD copies the whole 4 MB string for each bit."""
+    value, replies = bytearray(key.value or b""), []
+    for operation, kind, slot, number in batches(words, 4):
+        assert operation in (b"SET", b"INCRBY") and kind == b"u32"
+        at = 4 * int(slot.removeprefix(b"#"))
+        value += bytes(max(0, at + 4 - len(value)))
+        [old] = struct.unpack_from(">I", value, at)
+        new = (int(number) if operation == b"SET" else old + int(number)) % 2**32
+        struct.pack_into(">I", value, at, new)
+        replies.append(old if operation == b"SET" else new)
+    key.update(bytes(value))
+    return replies
 
 
 class WatchedRedis(ExitStack):
