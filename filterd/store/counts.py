@@ -158,7 +158,8 @@ class Counts:
         )
 
     async def news(self, after: int, limit: int = CHANGES_A_READ) -> News:
-        stored_format, (sequence, mark, layer), entries = await self._store.read_together(
+        stored_format, (sequence, mark, layer), entries = await self._store.transact(
+            (),
             ("GET", keys.FORMAT),
             ("HMGET", self._keys.head, "sequence", "mark", "layer"),
             ("XRANGE", self._keys.changes, f"{after + 1}-0", "+", "COUNT", limit),
