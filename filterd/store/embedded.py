@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
@@ -40,8 +39,7 @@ INSTALL = "brew install redis" if sys.platform == "darwin" else "apt-get install
 
 
 class EmbeddedRedis:
-    def __init__(self, data_dir: Path, meanwhile: Callable[[], object] = bool) -> None:
-        self._meanwhile = meanwhile
+    def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
         self._folder = data_dir / "redis"
         self._socket = self._folder / SOCKET
@@ -64,7 +62,6 @@ class EmbeddedRedis:
                 raise StoreError(f"cannot use the data_dir {self._data_dir}: {error.strerror}") from None
             cleanup.callback(self._stop_if_last)
             self.start()
-            self._meanwhile()
             self._wait_until_loaded()
             self._cleanup = cleanup.pop_all()
         return self
