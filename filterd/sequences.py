@@ -1,4 +1,4 @@
-"""Two things that the standard library of Python 3.11 lacks."""
+"""Batches of an iterable, as `itertools.batched` gives from Python 3.12, and a lazily mapped sequence."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -19,7 +19,7 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 class Mapped(Sequence[T]):
-    """Makes each item when it is read, where all of them at once would fill a gigabyte.
+    """A lazy `map` that can be indexed and sliced, for items that would not all fit in memory.
 
     >>> list(Mapped(str.upper, "abc")[1:])
     ['B', 'C']
@@ -33,9 +33,7 @@ class Mapped(Sequence[T]):
         return len(self._sources)
 
     def __iter__(self) -> Iterator[T]:
-        """Some at a time: the code that makes them and the code that uses them do not fit the CPU's cache together."""
-        for sources in batches(self._sources, 64):
-            yield from list(map(self._make, sources))
+        return map(self._make, self._sources)
 
     def __getitem__(self, at: Any) -> Any:
         return Mapped(self._make, self._sources[at]) if isinstance(at, slice) else self._make(self._sources[at])

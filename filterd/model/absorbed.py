@@ -1,4 +1,4 @@
-"""What the spam classifier's passes remember of each message in the pool, to read it only once and to apply the caps.
+"""The row that the spam classifier's Gibbs pass keeps for each pooled message, so that it reads a message only once.
 
 A row holds digests of the sender and the recipients, and no text. It goes when its message leaves the pool.
 """
@@ -9,22 +9,23 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-# Past so many messages in the pool, one sender's mail and one campaign's teach nothing more.
+# Only this many pooled messages of one sender, or of one campaign, are learned from.
 MOST_OF_A_SENDER, MOST_OF_A_CAMPAIGN = 30, 3
-# Two messages are of one campaign if their MinHash sketches agree in so many of their places.
+# Two messages are of one campaign if their MinHash sketches agree in this many of their places.
 SKETCH_SIZE, SKETCH_AGREEMENT = 32, 8
 NOBODY = 0
 
+# What a pass remembers of a pooled message, so that it is read only once. The layout is stored.
 ROW = np.dtype(
     [
         ("id", "S32"),
-        ("score", "f4"),  # On arrival, or NaN if the message has no silence.
+        ("score", "f4"),  # The raw score on arrival, or NaN if the message has no Delivery.
         ("is_flagged", "?"),
         ("mailbox", "u8"),
         ("sender", "u8"),
         ("sketch", "u1", SKETCH_SIZE),
         ("is_admitted", "?"),  # Whether it is within the caps.
-        ("label", "u1"),  # These three are its guess, as it stands in the counts.
+        ("label", "u1"),  # With mass and step: what its guess has added to the counts.
         ("mass", "f4"),
         ("step", "f4"),
     ]
@@ -48,13 +49,13 @@ def digest(name: str) -> int:
 
 
 def sketch(slots: NDArray[np.uint32]) -> NDArray[np.uint8]:
-    """A byte of the least slot under each of several hashes. Two sketches agree about as often as the slots do."""
+    """A MinHash of one byte per hash. Two sketches agree in about the share of slots that their messages share."""
     least: NDArray[np.uint32] = (_MULTIPLIERS * slots).min(1, initial=0xFFFFFFFF)
     return (least >> 8).astype(np.uint8)
 
 
 class Caps:
-    """Counts the admitted messages of each sender and each campaign. `absorbed` includes the rows to come."""
+    """Limits the messages of each sender and each campaign. `absorbed` must have blank rows for the new mail."""
 
     def __init__(self, absorbed: Absorbed) -> None:
         admitted = absorbed[absorbed["is_admitted"]]

@@ -11,20 +11,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.model.arrays import Floats
 from filterd.model.quality import Figure, LabelQuality
 
 DRAWS = 2000
 
 
 class Answer(NamedTuple):
-    """`weight` is 1 over the chance that the message had of being drawn."""
+    """A person's label for one sampled message. `weight` is 1 over the message's chance of being sampled."""
 
     verdict: str
     truth: str
     weight: float
 
 
-def calibrated_weights(answers: Sequence[Answer], population: Mapping[str, int]) -> NDArray[np.float64]:
+def calibrated_weights(answers: Sequence[Answer], population: Mapping[str, int]) -> Floats:
     """Scaled so that a verdict's answers add up to its messages, which makes up for those left unanswered.
 
     >>> calibrated_weights([Answer("ham", "ham", 1), Answer("ham", "spam", 3)], {"ham": 100})
@@ -48,10 +49,8 @@ def audited_quality(
     """
     answers = [answer for answer in answers if population.get(answer.verdict)]
     weights, rng = calibrated_weights(answers, population), np.random.default_rng(0)
-    verdicts, truths = (
-        np.array([each.verdict for each in answers], str),
-        np.array([each.truth for each in answers], str),
-    )
+    verdicts = np.array([each.verdict for each in answers], str)
+    truths = np.array([each.truth for each in answers], str)
     covers_all = {verdict for verdict, number in population.items() if number} <= set(verdicts)
     qualities = {}
     for label in labels:
@@ -66,13 +65,11 @@ def audited_quality(
     return qualities
 
 
-def _true_messages(
-    weights: NDArray[np.float64], is_true: NDArray[np.bool_], rng: np.random.Generator
-) -> NDArray[np.float64]:
-    """How many of the messages that some answers stand for bear the label: the estimate, then posterior draws.
+def _true_messages(weights: Floats, is_true: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+    """How many of the messages behind these answers truly bear the label: the estimate, then posterior draws.
 
-    What people have read is not in doubt, so only the rest is drawn, and in whole messages: the one error that the
-    sample holds may be the only one there is.
+    The answered messages are known, so only the others are drawn, and as whole messages: an error in the sample may be
+    the only one there is.
     """
     if not weights.size:
         return np.zeros(1 + DRAWS)
@@ -83,31 +80,27 @@ def _true_messages(
     return np.append(messages * (true / (true + false)), draws)
 
 
-def _true_shares(
-    weights: NDArray[np.float64], is_true: NDArray[np.bool_], rng: np.random.Generator
-) -> NDArray[np.float64]:
-    """One more answer is imagined, true or false by the toss of a coin. With equal weights that is mid-p."""
+def _true_shares(weights: Floats, is_true: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+    """Draws of the true share, with one pseudo-answer decided by a coin toss. With equal weights that is mid-p."""
     imagined, heads = rng.exponential(_typical(weights), DRAWS), rng.random(DRAWS) < 0.5
     true, false = (_totals(weights[side], rng) for side in (is_true, ~is_true))
     return (true + imagined * heads) / (true + imagined + false)
 
 
-def _totals(weights: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
-    """Draws with the mean and the variance that the sum of the weights has from one sample to another."""
+def _totals(weights: Floats, rng: np.random.Generator) -> Floats:
+    """Gamma draws with the mean and the sampling variance of the sum of the weights."""
     if not weights.any():
         return np.zeros(DRAWS)
     typical = _typical(weights)
     return rng.gamma(weights.sum() / typical, typical, DRAWS)
 
 
-def _typical(weights: NDArray[np.float64]) -> float:
-    """The weight of the answer that stands for an average message."""
+def _typical(weights: Floats) -> float:
+    """The mean weight, taken over messages and not over answers."""
     return float(np.average(weights, weights=weights))
 
 
-def _figure(
-    part: NDArray[np.float64], whole: NDArray[np.float64] | int, is_defined: bool | np.bool_, used: NDArray[np.bool_]
-) -> Figure:
+def _figure(part: Floats, whole: Floats | int, is_defined: bool | np.bool_, used: NDArray[np.bool_]) -> Figure:
     if not is_defined:
         return Figure(None, int(used.sum()))
     ratios = np.minimum(part / whole, 1)

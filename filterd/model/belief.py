@@ -1,25 +1,27 @@
-"""How far a person's report of spam or ham is believed: by the model's own odds, and by its author's record.
+"""Computes the probability that a report of spam or ham is true, from the model's odds and its author's record.
 
 Labels are 0 for ham and 1 for spam, and log-odds are those of spam. docs/learning.md gives the reasons.
 """
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
-from math import log, tanh
+from math import log
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-# Before their first report, a person counts as having been right five times, and wrong a twentieth as often.
+from filterd.model.arrays import sigmoid
+
+# The Beta prior on a person's reliability, which is the share of their reports that are true.
 PRIOR_RIGHT, PRIOR_WRONG = 5, 0.25
 NEWCOMER_LOG_ODDS = log(PRIOR_RIGHT / PRIOR_WRONG)
-# A record is this many reports on either side of the one in question, so a good past does not excuse a bad day.
+# A report is judged by this many of its author's reports before and after it, so a good past cannot excuse a bad day.
 RECORD_LENGTH = 50
-CERTAIN = 30.0
+CERTAIN = 30.0  # The log-odds of an admin's label.
 
-# The reliabilities that a record is weighed over, evenly spaced in log-odds, and their prior.
-_RELIABILITIES = 1 / (1 + np.exp(-np.linspace(-5, 4.5, 20)))
+# The posterior of a reliability is summed over this grid.
+_RELIABILITIES = sigmoid(np.linspace(-5, 4.5, 20))
 _LOG_PRIOR = PRIOR_RIGHT * np.log(_RELIABILITIES) + PRIOR_WRONG * np.log1p(-_RELIABILITIES)
 
 
@@ -29,9 +31,9 @@ class Report(NamedTuple):
 
 
 class Claims(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """All that is said of a message that people have reported: each one's latest report, and an admin's label.
+    """The labels given to one reported message: each author's latest report, and any label from an admin.
 
-    `log_odds` is what the model said of the message when it was last weighed, with its own counts left out.
+    `log_odds` is the model's last score of the message, with the message's own counts left out.
     """
 
     reports: dict[str, Report]
@@ -41,12 +43,12 @@ class Claims(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def admin_decides(self) -> bool:
-        """Whether the admin's label holds for everyone. A folder's does until somebody disputes it."""
+        """Whether the admin's label holds for everyone. A ruling always does; a folder's label, until disputed."""
         return self.is_ruling or all(report.label == self.admin_label for report in self.reports.values())
 
 
 class Reputation(NamedTuple):
-    """An author's latest reports of one label: how many, the share that is believed, and the time of the last."""
+    """A summary of an author's latest reports of one label: their number, mean belief, and the time of the last."""
 
     reports: int
     believed: float
@@ -58,7 +60,7 @@ Reporter = tuple[str, int]
 
 
 class _Entry(NamedTuple):
-    """`plausibility` is the chance that the report is true, going by all but its author's word."""
+    """One report in a record. `plausibility` is its chance of being true, from all evidence but its author's word."""
 
     time: float
     id: str
@@ -102,14 +104,14 @@ class Reputations:
             log_odds += sign(report.label) * log(reliability / (1 - reliability))
         given = {claims.admin_label, *(report.label for report in claims.reports.values())}
         label = max((label for label in given if label is not None), key=lambda label: sign(label) * log_odds)
-        return label, sigmoid(sign(label) * log_odds)
+        return label, float(sigmoid(sign(label) * log_odds))
 
     def by_reporter(self) -> dict[Reporter, Reputation]:
         for reporter in self._entries.keys() - self._summaries.keys():
             latest = self._entries[reporter][-RECORD_LENGTH:]
             reliability = self._reliability(reporter, latest[-1].time)
-            plausible = np.array([entry.plausibility for entry in latest])
-            beliefs = reliability * plausible / (reliability * plausible + (1 - reliability) * (1 - plausible))
+            p = np.array([entry.plausibility for entry in latest])
+            beliefs = reliability * p / (reliability * p + (1 - reliability) * (1 - p))
             self._summaries[reporter] = Reputation(len(latest), float(beliefs.mean()), latest[-1].time)
         return dict(self._summaries)
 
@@ -118,25 +120,21 @@ class Reputations:
         entries = self._entries.get(reporter, [])
         at = bisect_left(entries, (time,))
         nearby = entries[max(0, at - RECORD_LENGTH) : at + RECORD_LENGTH]
-        plausible = np.array([entry.plausibility for entry in nearby])[:, None]
-        log_posterior = _LOG_PRIOR + np.log(_RELIABILITIES * plausible + (1 - _RELIABILITIES) * (1 - plausible)).sum(0)
+        p = np.array([entry.plausibility for entry in nearby])[:, None]
+        log_posterior = _LOG_PRIOR + np.log(_RELIABILITIES * p + (1 - _RELIABILITIES) * (1 - p)).sum(0)
         return float(np.average(_RELIABILITIES, weights=np.exp(log_posterior - log_posterior.max())))
 
 
 def _entries_of(id: str, claims: Claims | None) -> Iterator[tuple[Reporter, _Entry]]:
     if not claims:
         return
-    votes, before = sum(sign(report.label) for report in claims.reports.values()), claims.log_odds
+    votes, log_odds = sum(sign(report.label) for report in claims.reports.values()), claims.log_odds
     if claims.admin_label is not None and claims.admin_decides:
-        before = sign(claims.admin_label) * CERTAIN
+        log_odds = sign(claims.admin_label) * CERTAIN
     for author, (label, time) in claims.reports.items():
         others = NEWCOMER_LOG_ODDS * (votes - sign(label))
-        yield (author, label), _Entry(time, id, sigmoid(sign(label) * (before + others)))
+        yield (author, label), _Entry(time, id, float(sigmoid(sign(label) * (log_odds + others))))
 
 
 def sign(label: int) -> int:
     return 1 if label else -1
-
-
-def sigmoid(log_odds: float) -> float:
-    return (1 + tanh(log_odds / 2)) / 2

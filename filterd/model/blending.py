@@ -1,35 +1,61 @@
-"""How far a router trusts the pool, judged on lessons that neither model was taught.
+"""Cross-validation for a router's Gibbs pass: holds lessons out, and chooses β, the weight of the pool's opinion.
 
-Any held-out lessons get a finite blend. The fewer they are, the less sure it may be. docs/unlabeled.md gives the
-reasons.
+The blended score is sharpness · (the lessons' score + β · the pool's opinion). Any held-out lessons get a finite
+blend. docs/unlabeled.md gives the reasons.
 """
 
-from collections.abc import Callable
-from math import log, log2, sqrt
+from collections.abc import Callable, Collection
+from math import ceil, log, log2, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.model.bayes import Floats
-from filterd.model.layer import Blend, Singles
+from filterd.model.arrays import Floats, Floats32
+from filterd.model.layer import Blend
+
+MAX_FOLDS = 5
+MIN_HELD_OUT, MAX_HELD_OUT = 10, 2000
+# Once two labels have this many audited lessons each, only audited lessons are held out.
+ENOUGH_AUDITED = 50
 
 BETAS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
-# The likeliest β before any lesson is held out is this over the square root of the lessons a label.
+# The prior on β is centred on BETA_SCALE / √(lessons per label).
 BETA_SCALE = 6.3
-# A near copy is taken to keep this share of a correction's lead, and the lead is that of this quantile of corrections.
+# A lead is the best label's logit minus the next one's. A decisive lead is this share of this quantile of the leads
+# that corrections get, which is about what a near copy of a weak correction keeps.
 NEAR_COPY_SHARE, WEAK_CORRECTIONS = 0.5, 0.05
 
 _SHARPNESSES = 2 ** np.arange(-3, 3.5, 0.5)
 _NESTED_PARTS = 5
 
 
+def hold_out(answers: NDArray[np.intp], audited: Collection[int], rng: np.random.Generator) -> list[NDArray[np.intp]]:
+    """Folds of indexes into `answers`, the lessons' labels. None has over a fifth of them. Too few get no fold.
+
+    >>> [len(fold) for fold in hold_out(np.arange(100) % 2, (), np.random.default_rng(0))]
+    [20, 20, 20, 20, 20]
+    >>> [len(fold) for fold in hold_out(np.arange(100_000) % 2, (), np.random.default_rng(0))]
+    [2000]
+    """
+    candidates = np.array(sorted(audited), np.intp)
+    if (np.bincount(answers[candidates]) >= ENOUGH_AUDITED).sum() < 2:
+        # A label's only lesson stays, since neither model could get it right.
+        candidates = np.flatnonzero(np.bincount(answers)[answers] > 1)
+    if len(candidates) < MIN_HELD_OUT:
+        return []
+    held = rng.permutation(candidates)[:MAX_HELD_OUT]
+    by_label = held[answers[held].argsort(kind="stable")]
+    folds = ceil(MAX_FOLDS * len(held) / len(answers))
+    return [by_label[first::folds] for first in range(folds)]
+
+
 class Trials(NamedTuple):
-    """For each held-out lesson: its label, the lessons' scores, the pool's opinion, and its lead once taught."""
+    """A row for each held-out lesson: its label, the model's scores, the pool's opinion, and its lead once taught."""
 
     answers: NDArray[np.intp]
     scores: Floats
-    opinions: Singles
+    opinions: Floats32
     leads_once_taught: Floats
 
     def where(self, chosen: NDArray[np.bool_]) -> "Trials":
@@ -47,11 +73,11 @@ class Choice(NamedTuple):
     blend: Blend
 
 
-def choose(trials: Trials, lessons_a_label: float) -> Choice:
+def choose(trials: Trials, lessons_per_label: float) -> Choice:
     """The most probable β, with the sharpness that calibrates it."""
     betas = BETAS if _beats_chance(trials) else BETAS[:1]
     fits = {beta: _loss_and_sharpness(trials.scores + beta * trials.opinions, trials.answers) for beta in betas}
-    expected = BETA_SCALE / sqrt(lessons_a_label)
+    expected = BETA_SCALE / sqrt(lessons_per_label)
     beta = min(betas, key=lambda beta: fits[beta][0] + abs(log2((beta + BETAS[1]) / (expected + BETAS[1]))))
     # Later lessons sharpen the scores by themselves, so a blend never does.
     sharpness = min(1.0, fits[beta][1])
@@ -59,7 +85,7 @@ def choose(trials: Trials, lessons_a_label: float) -> Choice:
 
 
 def nested_errors(trials: Trials, chooser: Callable[[Trials], Choice]) -> int:
-    """Each lesson is judged under a blend that was chosen without it."""
+    """Nested cross-validation: the errors when each lesson is scored under a blend that was chosen without it."""
     errors = 0
     for part in np.arange(len(trials.answers)) % _NESTED_PARTS == np.arange(_NESTED_PARTS)[:, None]:
         judged = trials.where(part)
@@ -74,11 +100,14 @@ def _beats_chance(trials: Trials) -> bool:
 
 
 def _loss_and_sharpness(logits: Floats, answers: NDArray[np.intp]) -> tuple[float, float]:
-    """The least log loss of any multiple of `logits`. Two answers count as guesses, so a few can prove no certainty."""
+    """The least log loss of any multiple of `logits`, and that multiple.
+
+    The labels are smoothed by ε, so that a few right answers cannot justify certainty.
+    """
     logits = logits - logits.max(1, keepdims=True)
-    doubt = 2 / (len(answers) + 4)
-    right = (1 - doubt) * logits[np.arange(len(answers)), answers].sum() + doubt * logits.mean(1).sum()
-    return min((np.log(np.exp(times * logits).sum(1)).sum() - times * right, times) for times in _SHARPNESSES.tolist())
+    epsilon = 2 / (len(answers) + 4)
+    target = (1 - epsilon) * logits[np.arange(len(answers)), answers].sum() + epsilon * logits.mean(1).sum()
+    return min((np.log(np.exp(s * logits).sum(1)).sum() - s * target, s) for s in _SHARPNESSES.tolist())
 
 
 def _decisive_lead(trials: Trials) -> float:

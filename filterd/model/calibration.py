@@ -1,7 +1,7 @@
 """Turns the spam model's raw scores into probabilities, so that 0.95 flags about one ham in a thousand at any site.
 
-It fits a logistic curve to lessons and to people's corrections, and finds the score above which that curve leaves so
-little ham. Any evidence, or none, gives a finite result. docs/learning.md gives the reasons.
+It fits a logistic curve to lessons and to people's corrections, and puts the threshold where that curve predicts
+that share of ham above it. Any evidence, or none, gives a finite result. docs/learning.md gives the reasons.
 """
 
 from math import log
@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from filterd.model.bayes import Floats, Weights
+from filterd.model.arrays import Floats, sigmoid
+from filterd.model.bayes import Weights
 
-# A logistic curve overstates the far tail of ham, so aiming here flags about 0.1%.
+# The share of ham to leave above the threshold. A logistic curve overstates ham's tail, so this flags about 0.1%.
 HAM_SHARE = 0.0015
 THRESHOLD_LOG_ODDS = log(0.95 / 0.05)
-LEAST_LOG_ODDS = 2
-# Imagined messages at each score. They keep the threshold high until real mail shows that it can be lower.
+# Mail with lower log-odds is never flagged, even where ham and spam lie far apart.
+MIN_LOG_ODDS = 2
+# A pseudocount for each bin of scores. It keeps the threshold high until real mail shows that it can be lower.
 PRIOR_MESSAGES = 15
 
-# Scores are counted in bins around these.
+# The centres of the histograms' bins.
 SCORES = np.linspace(-8, 8, 65)
 
 # The posterior is summed over grids, which needs no optimizer and cannot fail to converge.
@@ -27,8 +29,9 @@ _SLOPES = np.geomspace(0.8, 5, 20)[:, None]
 _INTERCEPTS = np.linspace(-4, 4, 41)
 _RATE_LOG_ODDS = np.linspace(-6, 3, 13)
 _MISTAKE_RATES = np.array([0.0003, 0.003, 0.03])
+# Normal priors, on the log of the slope and on the intercept.
 TYPICAL_SLOPE, SLOPE_SPREAD, INTERCEPT_SPREAD = 2.4, 0.25, 1.0
-# Of the log-odds that a missed spam is reported, and of their distance from those that a flagged ham is rescued.
+# Normal priors, on the log-odds that a missed spam is reported, and on how far those of rescuing a flagged ham differ.
 TYPICAL_RATE, RATE_SPREAD, RESCUE_SPREAD = -1.4, 2.0, 3.0
 
 
@@ -52,7 +55,7 @@ class Calibration(NamedTuple):
         return Weights(fields, (0, self.stretch * self.intercept))
 
     def raw_score(self, log_odds: float) -> float:
-        """The score to which those weights give these log-odds."""
+        """The inverse of `applied_to`: the raw score that the calibrated weights turn into these log-odds."""
         return (log_odds / self.stretch - self.intercept) / self.slope
 
 
@@ -70,16 +73,16 @@ def no_deliveries() -> Floats:
 
 
 def calibrate(lessons: Floats, deliveries: Floats) -> Calibration:
-    """Both are histograms of scores that the model gave without knowing the message.
+    """Both arguments are histograms of the scores that messages got before the model had learned them.
 
-    `lessons` are by label. `deliveries` are by folder, inbox and then Junk, and by whether people left or moved them.
+    The axes of `lessons` are (ham or spam, bin). Those of `deliveries` are (inbox or Junk, left or moved, bin).
     """
     log_posterior = _log_normal(np.log(_SLOPES), log(TYPICAL_SLOPE), SLOPE_SPREAD)
     log_posterior = log_posterior + _log_normal(_INTERCEPTS, 0, INTERCEPT_SPREAD)
-    p_spam = _sigmoid(_SLOPES[..., None] * SCORES + _INTERCEPTS[:, None])
+    p_spam = sigmoid(_SLOPES[..., None] * SCORES + _INTERCEPTS[:, None])
     log_posterior += _log_likelihoods(p_spam, 1 - _MISTAKE_RATES, _MISTAKE_RATES, lessons)
     if deliveries.any():
-        rates = _sigmoid(_RATE_LOG_ODDS)[:, None]
+        rates = sigmoid(_RATE_LOG_ODDS)[:, None]
         reports = _log_likelihoods(p_spam[:, :, None], rates, _MISTAKE_RATES, deliveries[0])
         rescues = _log_likelihoods(1 - p_spam[:, :, None], rates, _MISTAKE_RATES, deliveries[1])
         rescues = _sum_out(rescues[:, :, None] + _log_normal(_RATE_LOG_ODDS, _RATE_LOG_ODDS[:, None], RESCUE_SPREAD))
@@ -91,19 +94,18 @@ def calibrate(lessons: Floats, deliveries: Floats) -> Calibration:
     ham = messages * np.tensordot(posterior, 1 - p_spam)
     share_above = (ham[::-1].cumsum() - ham[::-1] / 2) / ham.sum()
     threshold = float(np.interp(log(HAM_SHARE), np.log(share_above), SCORES[::-1]))
-    # Where ham and spam lie far apart, there is no need to flag what may well be ham.
-    return Calibration(slope, intercept, max(threshold, (LEAST_LOG_ODDS - intercept) / slope))
+    return Calibration(slope, intercept, max(threshold, (MIN_LOG_ODDS - intercept) / slope))
 
 
 def _log_likelihoods(p_true: Floats, hit_rates: Floats, mistake_rates: Floats, seen: Floats) -> Floats:
-    """Of `seen`, the messages in each bin of which something was not said, and those of which it was.
+    """`seen` counts, for each bin, the messages that people did not mark and those that they did.
 
-    People say it at a hit rate where it is true, and at a mistake rate where not. The mistake rate is summed out.
+    People mark a message at the hit rate if the mark is true, and else at the mistake rate, which is summed out.
     """
     used = seen.any(0)
-    p_true, (unsaid, said) = p_true[..., None, used], seen[:, used]
-    p_said = p_true * hit_rates[..., None] + (1 - p_true) * mistake_rates[:, None]
-    return _sum_out(np.log(p_said) @ said + np.log1p(-p_said) @ unsaid)
+    p_true, (unmarked, marked) = p_true[..., None, used], seen[:, used]
+    p_marked = p_true * hit_rates[..., None] + (1 - p_true) * mistake_rates[:, None]
+    return _sum_out(np.log(p_marked) @ marked + np.log1p(-p_marked) @ unmarked)
 
 
 def _sum_out(logs: Floats) -> Floats:
@@ -113,8 +115,3 @@ def _sum_out(logs: Floats) -> Floats:
 
 def _log_normal(values: Floats, mean: float | Floats, spread: float) -> Floats:
     return -(((values - mean) / spread) ** 2) / 2
-
-
-def _sigmoid(log_odds: Floats) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(-log_odds))
-    return probabilities

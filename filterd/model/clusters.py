@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from filterd.model.information import Floats, shares
+from filterd.model.arrays import Floats
+from filterd.model.information import shares
 
 STARTS = 3
 MAX_ROUNDS = 30
@@ -18,8 +19,8 @@ def kmeans(rows: csr_array, k: int, seed: int) -> NDArray[np.intp]:
     >>> bool(groups[0] == groups[1] != groups[2])
     True
     """
-    random = np.random.default_rng(seed)
-    outcomes = (_settle(rows, _spread_out(rows, k, random)) for _ in range(STARTS))
+    rng = np.random.default_rng(seed)
+    outcomes = (_iterate(rows, _first_cosines(rows, k, rng)) for _ in range(STARTS))
     cosines = max(outcomes, key=lambda cosines: float(cosines.max(1).sum()))
     return np.unique(cosines.argmax(1), return_inverse=True)[1]
 
@@ -32,17 +33,17 @@ def sums_by_group(rows: csr_array, groups: NDArray[np.intp]) -> csr_array:
     return csr_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ rows
 
 
-def _spread_out(rows: csr_array, k: int, random: np.random.Generator) -> Floats:
+def _first_cosines(rows: csr_array, k: int, rng: np.random.Generator) -> Floats:
     """The rows' cosines to first centres chosen as k-means++ does: a row's chance grows with its distance."""
     distances, cosines = np.ones(rows.shape[0]), list[Floats]()
     while len(cosines) < k and distances.max() > _SAME:
-        centre = rows[[random.choice(len(distances), p=shares(distances))]]
+        centre = rows[[rng.choice(len(distances), p=shares(distances))]]
         cosines.append(rows @ centre.toarray()[0])
         distances = np.minimum(distances, 1 - cosines[-1]).clip(0)
     return np.transpose(cosines)
 
 
-def _settle(rows: csr_array, cosines: Floats) -> Floats:
+def _iterate(rows: csr_array, cosines: Floats) -> Floats:
     for _ in range(MAX_ROUNDS):
         groups = cosines.argmax(1)
         centres = sums_by_group(rows, groups).toarray()

@@ -1,4 +1,4 @@
-"""The refit: fresh counts from every lesson, and the weights under which they would have predicted the lessons best.
+"""The refit: recounts every lesson, then fits the field weights and the biases by logistic regression.
 
 A lesson is scored while it is not counted, so the weights are fitted to evidence that had not seen its answer. The same
 lessons in the same order give the same model. Until two labels are taught the weights stay the initial ones.
@@ -12,17 +12,9 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from filterd.model.bayes import (
-    Floats,
-    Increment,
-    NaiveBayes,
-    Sample,
-    Weights,
-    initial_weights,
-    softmax,
-)
-from filterd.model.belief import Claims, Reputations, sigmoid, sign
-from filterd.sequences import Mapped
+from filterd.model.arrays import Floats, sigmoid, softmax
+from filterd.model.bayes import Increment, NaiveBayes, Sample, Weights, initial_weights
+from filterd.model.belief import Claims, Reputations, sign
 
 # Precisions of the Gaussian priors, which hold the weights near their initial values until the lessons say otherwise.
 WEIGHT_PRECISION = 4.0
@@ -31,7 +23,7 @@ BIAS_PRECISION = 2.0
 MIN_WEIGHT = 0.05
 MAX_BIAS = 1.0
 MIN_SURPRISE_TO_REVIEW = 0.03
-# Reports are judged with this weight on every field, so belief never depends on a refit or a calibration.
+# Belief in a report is computed with this weight on every field, so it never depends on a refit or a calibration.
 BELIEF_WEIGHT = 1.2
 # Folders hold mistakes too. A lesson from one counts half if the other lessons are this sure that it is misfiled.
 MISFILED_LOG_ODDS = 6
@@ -43,9 +35,9 @@ _MAX_STEP = 1.0
 
 
 class Fit(NamedTuple):
-    """The counts are the sum of the `increments`, one for each lesson.
+    """A refitted model. Its counts are the sum of the `increments`, one for each lesson.
 
-    The weights were fitted to the lessons at the places `judged`, and to their `evidences`.
+    The weights were fitted to the `evidences` of the lessons whose indexes are in `judged`.
     """
 
     model: NaiveBayes
@@ -64,9 +56,9 @@ def fit(
     fallible: Container[int] = (),
     guesses: NDArray[np.float32] | None = None,
 ) -> Fit:
-    """Replay `lessons` in order, beside any `guesses`. `start` has each field's initial weight.
+    """Replay `lessons` in order, on top of any `guesses`. `start` has each field's initial weight.
 
-    Lessons of spam and ham may have `claims`, or be `fallible` as a folder's are. Both go by a lesson's place.
+    For spam and ham, `claims` has the reported lessons and `fallible` those that may be misfiled, both by index.
     """
     model, fields = NaiveBayes(labels, bits, smoothing, initial_weights(start, labels)), len(start)
     model.guesses = guesses
@@ -76,7 +68,7 @@ def fit(
     def teach(at: int, label: int, sample: Sample, may_be_misfiled: bool = False) -> Increment:
         evidence, tokens = model.evidence(sample), len(sample.slots)
         if may_be_misfiled:
-            belief = sigmoid(sign(label) * own_log_odds(evidence) + MISFILED_LOG_ODDS)
+            belief = float(sigmoid(sign(label) * own_log_odds(evidence) + MISFILED_LOG_ODDS))
             increment = model.increment_for(evidence, tokens, label, belief)
         else:
             increment = weigh(model, reputations, evidence, tokens, label, claims.get(at))
@@ -90,15 +82,16 @@ def fit(
     # A lesson may have surprised, or been believed, only because it came early. It is judged again, against all others.
     latest = range(first, len(lessons))
     doubtful = [at for at in latest if at in claims or increments[at].surprise >= MIN_SURPRISE_TO_REVIEW]
-    for at, (label, sample) in zip(doubtful, Mapped(lessons.__getitem__, doubtful), strict=True):
+    for at in doubtful:
+        label, sample = lessons[at]
         model.subtract(sample.slots, increments[at])
         reputations.remove(str(at), increments[at].claims)
         increments[at] = teach(at, label, sample, at in fallible and at not in claims)
-    # Reports are the model's mistakes, and some are false, so they would teach it to distrust every field.
+    # Reports are left out of the regression: they are the model's mistakes, so they would shrink every weight.
     judged = np.array([at for at in latest if at not in claims or claims[at].admin_decides], np.intp)
-    answers, evidences = np.array([increments[at].label for at in judged], np.intp), evidences[judged - first]
-    if len(np.unique(answers)) > 1:
-        weights, bias = _most_probable_weights(evidences, answers, np.array(start))
+    y, evidences = np.array([increments[at].label for at in judged], np.intp), evidences[judged - first]
+    if len(np.unique(y)) > 1:
+        weights, bias = _most_probable_weights(evidences, y, np.array(start))
         model.weights = Weights(tuple(weights.tolist()), tuple(bias.tolist()))
     return Fit(model, increments, judged, evidences)
 
@@ -106,7 +99,7 @@ def fit(
 def weigh(
     model: NaiveBayes, reputations: Reputations, evidence: Floats, tokens: int, label: int, claims: Claims | None
 ) -> Increment:
-    """What a lesson adds to a model that does not hold it. With `claims`, they choose its label."""
+    """What a lesson adds to a model that does not hold it. If it has `claims`, they decide its label."""
     if not claims:
         return model.increment_for(evidence, tokens, label)
     claims = replace(claims, log_odds=round(own_log_odds(evidence), 2))
@@ -114,42 +107,42 @@ def weigh(
 
 
 def own_log_odds(evidence: Floats) -> float:
-    """Of spam, as reports are judged."""
+    """The model's log-odds of spam, as used to decide how far a report is believed."""
     return BELIEF_WEIGHT * float((evidence[1] - evidence[0]).sum())
 
 
-def _most_probable_weights(evidences: Floats, answers: NDArray[np.intp], start: Floats) -> tuple[Floats, Floats]:
+def _most_probable_weights(evidences: Floats, y: NDArray[np.intp], start: Floats) -> tuple[Floats, Floats]:
     """Multinomial logistic regression, by damped Newton steps on the field weights and the biases in turn."""
     _, labels, fields = evidences.shape
     weights, bias = start, np.zeros(labels)
-    truth = np.eye(labels)[answers]
-    importance = _importance(answers)[:, None]
+    one_hot = np.eye(labels)[y]
+    importance = _importance(y)[:, None]
     precision, bias_precision = WEIGHT_PRECISION / log2(labels), BIAS_PRECISION * log2(2 * labels)
     for _ in range(_NEWTON_STEPS):
         p = softmax(np.einsum("nkf,f->nk", evidences, weights) + bias)
-        errors, spread = importance * (p - truth), importance * p
+        errors, weighted_p = importance * (p - one_hot), importance * p
         centred = evidences - np.einsum("nk,nkf->nf", p, evidences)[:, None]
         gradient = np.einsum("nk,nkf->f", errors, centred) + precision * (weights - start)
-        hessian = np.einsum("nkf,nkg->fg", centred * spread[:, :, None], centred) + precision * np.eye(fields)
+        hessian = np.einsum("nkf,nkg->fg", centred * weighted_p[:, :, None], centred) + precision * np.eye(fields)
         weights = _newton_step(weights, gradient, hessian)
-        bias -= (errors.sum(0) + bias_precision * bias) / (2 * (spread * (1 - p)).sum(0) + bias_precision)
+        bias -= (errors.sum(0) + bias_precision * bias) / (2 * (weighted_p * (1 - p)).sum(0) + bias_precision)
         bias = bias.clip(-MAX_BIAS, MAX_BIAS)
     return weights, bias
 
 
-def _importance(answers: NDArray[np.intp]) -> Floats:
-    """Every label weighs the same in all, since its share of the lessons is not its share of the mail.
+def _importance(y: NDArray[np.intp]) -> Floats:
+    """Sample weights that balance the labels, since a label's share of the lessons is not its share of the mail.
 
     >>> _importance(np.array([0, 0, 0, 0, 1])).tolist()
     [0.625, 0.625, 0.625, 0.625, 2.5]
     """
-    _, which, lessons = np.unique(answers, return_inverse=True, return_counts=True)
-    importance: Floats = np.minimum(len(answers) / (len(lessons) * lessons), _MAX_IMPORTANCE)[which]
+    _, which, lessons = np.unique(y, return_inverse=True, return_counts=True)
+    importance: Floats = np.minimum(len(y) / (len(lessons) * lessons), _MAX_IMPORTANCE)[which]
     return importance
 
 
 def _newton_step(weights: Floats, gradient: Floats, hessian: Floats) -> Floats:
-    """A weight that rests on the minimum and is pushed against it stays out of the step."""
+    """A weight that is at the minimum, and that the gradient would lower, is held fixed."""
     free = (weights > MIN_WEIGHT) | (gradient < 0)
     step = np.zeros_like(weights)
     step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])

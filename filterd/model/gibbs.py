@@ -1,4 +1,4 @@
-"""A collapsed Gibbs sampler over the labels of messages, some of which people have given.
+"""The routers' collapsed Gibbs sampler, which draws the labels of unlabeled messages.
 
 Each label is a multinomial over slots, with a Dirichlet prior. A free message is taken out of the counts, given a label
 drawn from a model of the rest, and put back. The same state of the generator gives the same result. docs/unlabeled.md
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from filterd.model.layer import Singles
+from filterd.model.arrays import Floats32
 
 # In place of a label, for a message whose label is to be drawn.
 FREE = -1
@@ -20,11 +20,11 @@ FREE = -1
 SPREAD = 8
 
 # From a block's log-likelihoods and its row numbers to the logits of its draws.
-Tempering = Callable[[Singles, NDArray[np.intp]], Singles]
+Tempering = Callable[[Floats32, NDArray[np.intp]], Floats32]
 
 
 class Chain(NamedTuple):
-    """`burn_in` and `samples` are sweeps. A sweep redraws the free rows in so many `blocks`, each block at once."""
+    """A chain's settings. `burn_in` and `samples` count sweeps. A sweep redraws the free rows in `blocks` batches."""
 
     lesson_weight: float
     burn_in: int = 8
@@ -33,7 +33,7 @@ class Chain(NamedTuple):
 
 
 def chain_for(labels: int) -> Chain:
-    """Two labels drift the most easily, so their lessons weigh the most."""
+    """With two labels the chain easily drifts away from the lessons, so they weigh more."""
     return Chain(lesson_weight=60 if labels == 2 else 3)
 
 
@@ -43,9 +43,9 @@ class Sampler:
     def __init__(self, rows: csr_array, labels: int, smoothing: float = 0.02) -> None:
         self._rows = rows
         self._one_hot = np.eye(labels, dtype=np.float32)
-        self._prior: Singles = (smoothing * rows.sum(0) + np.float32(1e-6))[:, None]
+        self._prior: Floats32 = (smoothing * rows.sum(0) + np.float32(1e-6))[:, None]
 
-    def run(self, given: NDArray[np.intp], temper: Tempering, chain: Chain, rng: np.random.Generator) -> Singles:
+    def run(self, given: NDArray[np.intp], temper: Tempering, chain: Chain, rng: np.random.Generator) -> Floats32:
         """What each row counts for each label: a lesson's weight, or the share of kept samples that drew the label."""
         free = np.flatnonzero(given == FREE)
         current = np.where(given[:, None] == FREE, 0, chain.lesson_weight * self._one_hot[given])
@@ -63,37 +63,33 @@ class Sampler:
         kept /= chain.samples
         return kept
 
-    def weights(self, shares: Singles) -> Singles:
+    def weights(self, shares: Floats32) -> Floats32:
         """What each slot says for each label, given what `run` found, scaled so that opinions have unit variance."""
         weights = centred(self._log_rates(self._rows.T @ shares))
         weights /= (self._rows @ weights).std() or 1
         return weights
 
-    def _log_rates(self, counts: Singles) -> Singles:
-        rates: Singles = counts.clip(0)  # Rounding can leave an emptied count just under zero.
+    def _log_rates(self, counts: Floats32) -> Floats32:
+        rates: Floats32 = counts.clip(0)  # Rounding can leave an emptied count just under zero.
         rates += self._prior
         rates /= np.einsum("sk->k", rates)
         np.log(rates, out=rates)
         return rates
 
 
-def tempered(likelihoods: Singles, _block: NDArray[np.intp]) -> Singles:
-    return SPREAD * _standardized(likelihoods)
+def tempered(log_likelihoods: Floats32, _block: NDArray[np.intp]) -> Floats32:
+    logits = centred(log_likelihoods)
+    logits /= logits.std() or 1
+    return SPREAD * logits
 
 
-def anchored(scores: Singles, pooled: NDArray[np.bool_]) -> Tempering:
-    """Two labels drift into two topics, unless the lessons' `scores` of the rows have half the say in each draw."""
+def anchored(scores: Floats32, pooled: NDArray[np.bool_]) -> Tempering:
+    """Averages each draw's logits with the lessons' `scores`. Without that, two labels drift into two topics."""
     anchor = SPREAD * centred(scores)
     anchor /= centred(scores[pooled]).std() or 1
     return lambda likelihoods, block: (tempered(likelihoods, block) + anchor[block]) / np.float32(2)
 
 
-def centred(logits: Singles) -> Singles:
-    differences: Singles = logits - logits.mean(1, keepdims=True)
+def centred(logits: Floats32) -> Floats32:
+    differences: Floats32 = logits - logits.mean(1, keepdims=True)
     return differences
-
-
-def _standardized(logits: Singles) -> Singles:
-    logits = centred(logits)
-    logits /= logits.std() or 1
-    return logits

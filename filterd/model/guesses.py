@@ -7,12 +7,12 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from filterd.model.bayes import Floats
+from filterd.model.arrays import Floats
 from filterd.model.calibration import Calibration
 
 
 class Guesses(NamedTuple):
-    """`counts` stand beside the lessons' counts. `deliveries` is what the pool adds to the calibration."""
+    """What a pass publishes: `counts` to add to the lessons', and a histogram of `deliveries` to calibrate by."""
 
     counts: NDArray[np.float32]
     deliveries: Floats

@@ -1,10 +1,10 @@
-"""The spam classifier's Gibbs pass: guesses the labels of new mail from the model and from what people did, and counts
-those guesses lightly beside the lessons.
+"""Runs the spam classifier's Gibbs pass, which learns from silence: mail that people left where it was filed.
 
-Only new mail is read and scored. It changes nothing that it is given. docs/learning.md gives the reasons.
+It guesses the labels of new mail from the model and from what people did, and counts the guesses lightly beside the
+lessons. Only new mail is read and scored. No argument is changed. docs/learning.md gives the reasons.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import exp, nan
 from typing import NamedTuple
 
@@ -14,31 +14,31 @@ from scipy.special import expit, logit
 
 from filterd.model import silence
 from filterd.model.absorbed import ROW, Absorbed, Caps, digest, ids_of, sketch
-from filterd.model.bayes import MAX_SURPRISE, MIN_SURPRISE, Floats, Increment, NaiveBayes, Sample, mass_and_step
+from filterd.model.arrays import Floats
+from filterd.model.bayes import MAX_SURPRISE, MIN_SURPRISE, Increment, NaiveBayes, Sample, chosen_slots, mass_and_step
 from filterd.model.belief import CERTAIN, sign
 from filterd.model.calibration import Calibration, calibrate, histogram
 from filterd.model.guesses import Guesses
-from filterd.model.layer import chosen_slots
-from filterd.model.silence import NO_INBOX, Messages, Posterior, Reports
+from filterd.model.silence import NO_INBOX, MessageTable, Posterior, ReportTable
 
-# What a guess counts beside a lesson, where every mistake would have been reported.
+# A guess's weight relative to a lesson's, in a mailbox whose owner reports every mistake.
 GUESS_WEIGHT = 0.2
 # Taken off a guess's log-odds of spam, since ham that is learned as spam does more harm than the reverse.
 HAM_LEAN = 1
 # A mailbox whose report rate is under this share of the site's is taken to be unread.
 UNREAD_SHARE = 0.4
-# Within these log-odds a message is doubtful: other draws can sway it, so it is scored again in each sweep.
+# A message with log-odds nearer to 0 is doubtful: other draws can sway it, so each sweep scores it again.
 DOUBTFUL_LOG_ODDS = 3
-# A mailbox has a say on doubtful mail once its owner has corrected something, or it has had so many varied messages.
+# Silence on doubtful mail counts once the mailbox has had a correction, or this many messages within the caps.
 KNOWN_MAILBOX = 15
-# Guesses fade to 1/e while so many later ones are made.
+# A guess decays to 1/e over this many later guesses.
 MEMORY = 8000
-MESSAGES_A_CHAIN = 2000
+MESSAGES_PER_CHAIN = 2000
 SKETCHED_FIELD = "bigram"
 
 
 class Delivery(NamedTuple):
-    """A message that went where its `score` sent it, so that somebody could have moved it."""
+    """How a message was filed. Only mail that went where its `score` sent it has one, since people could move that."""
 
     score: float
     is_flagged: bool
@@ -47,14 +47,14 @@ class Delivery(NamedTuple):
 
 
 class NewMessage(NamedTuple):
-    """With no delivery it has no silence, and teaches nothing: a guess that nobody could correct confirms itself."""
+    """Without a `delivery` it teaches nothing, since a guess that nobody could correct would only confirm itself."""
 
     id: str
     delivery: Delivery | None
 
 
 class Guessed(NamedTuple):
-    """`report_rate` is the share that people reported of the `missed` spam, as far as that can be estimated.
+    """A pass's result. `missed` estimates the spam that reached inboxes, and `report_rate` the share reported.
 
     `weight` is the mean weight of the pool's messages, from 0 to 1.
     """
@@ -90,9 +90,9 @@ def guess(
         if id in lessons and rows["step"][at]:
             this_pass.take_out(at, sample_of(id))
     sketched = np.isin(fields, SKETCHED_FIELD)
-    for start in range(0, len(new) or 1, MESSAGES_A_CHAIN):
+    for start in range(0, len(new) or 1, MESSAGES_PER_CHAIN):
         samples = {}
-        for at, message in enumerate(new[start : start + MESSAGES_A_CHAIN], len(absorbed) + start):
+        for at, message in enumerate(new[start : start + MESSAGES_PER_CHAIN], len(absorbed) + start):
             row = rows[at]
             row["id"] = message.id
             if delivery := message.delivery:
@@ -103,16 +103,16 @@ def guess(
                 row["is_admitted"] = caps.admit(int(row["sender"]), row["sketch"])
                 if row["is_admitted"] and message.id not in lessons:
                     samples[at] = sample
-        this_pass.absorb(samples)
-        progress(min(1, (start + MESSAGES_A_CHAIN) / (len(new) or 1)))
+        this_pass.add_guesses(samples)
+        progress(min(1, (start + MESSAGES_PER_CHAIN) / (len(new) or 1)))
     return this_pass.result(held_out)
 
 
 class _Pass:
-    """It is also the sampler's `TokenCounts`, in which the doubtful ones among the new messages take part."""
+    """The state of a running pass. It is also the sampler's `TokenCounts`, over the doubtful new `messages`."""
 
     _posterior: Posterior
-    _reports: Reports
+    _reports: ReportTable
     _mailboxes: NDArray[np.intp]
     _is_overruled: NDArray[np.bool_]
     _is_corrected: NDArray[np.bool_]
@@ -129,11 +129,11 @@ class _Pass:
         self._model = model.with_guesses(self._counts)
         self._calibration, self._rows, self._lessons, self._rng = calibration, rows, lessons, rng
         self._samples: Mapping[int, Sample] = {}
-        self._expected = 0.5
+        self._p_spam_expected = 0.5
         self.messages: list[int] = []
 
-    def absorb(self, samples: Mapping[int, Sample]) -> None:
-        """Runs a chain over the whole pool, and then counts a guess for each of these new messages, by its row."""
+    def add_guesses(self, samples: Mapping[int, Sample]) -> None:
+        """Runs a chain over the whole pool, then counts a guess for each new message. `samples` is keyed by row."""
         self._samples, fading = samples, exp(-len(samples) / MEMORY)
         for faded in self._counts, self._rows["mass"], self._rows["step"]:
             faded *= fading
@@ -156,7 +156,7 @@ class _Pass:
         sample = sample or self._samples[message]
         self._remove(message, sample)
         evidence = self._model.evidence(sample)
-        self._expected = self._model.expectations(evidence)[1]
+        self._p_spam_expected = self._model.expectations(evidence)[1]
         return float(self._calibration.log_odds((evidence[1] - evidence[0]).dot(self._model.weights.fields)))
 
     def put_back(self, message: int, is_spam: bool) -> None:
@@ -177,40 +177,38 @@ class _Pass:
         weight = float(self._weights().mean()) if len(rows) else 0
         return Guessed(guesses, rows, missed, reported / missed if missed >= 1 else None, weight)
 
-    def _read_pool(self) -> Messages:
-        """Older messages keep the score that they had on arrival."""
+    def _read_pool(self) -> MessageTable:
+        """The pool as the sampler takes it. Older messages are not scored again, but keep their score on arrival."""
         rows, delivered = self._rows, np.isfinite(self._rows["score"])
         log_odds = self._calibration.log_odds(np.nan_to_num(rows["score"].astype(np.float64)))
         self._mailboxes = np.unique(rows["mailbox"], return_inverse=True)[1]
         self._is_overruled = np.zeros(len(rows), bool)
         authors: dict[str, int] = {}
-        said = []
-        for at, (label, _, _, claims) in self._lessons_among(delivered):
+        reports = []
+        for at, id in enumerate(ids_of(rows)):
+            if not delivered[at] or id not in self._lessons:
+                continue
+            label, _, _, claims = self._lessons[id]
             if not claims or claims.admin_decides:
                 log_odds[at], self._is_overruled[at] = sign(label) * CERTAIN, label != rows["is_flagged"][at]
             for author, report in claims.reports.items() if claims else ():
-                said.append((at, authors.setdefault(author, len(authors)), report.label))
-        message, author_number, labels = np.array(said, np.intp).reshape(-1, 3).T
-        self._reports = Reports(message, author_number, labels > 0)
+                reports.append((at, authors.setdefault(author, len(authors)), report.label))
+        message, author_number, labels = np.array(reports, np.intp).reshape(-1, 3).T
+        self._reports = ReportTable(message, author_number, labels > 0)
         self._is_corrected = self._is_overruled.copy()
         self._is_corrected[message] = True
         is_reported = self._is_overruled.copy()
         is_reported[message[labels > 0]] = True
-        return Messages(log_odds, np.where(delivered & ~rows["is_flagged"], self._mailboxes, NO_INBOX), is_reported)
-
-    def _lessons_among(self, chosen: NDArray[np.bool_]) -> Iterator[tuple[int, Increment]]:
-        for at, id in zip(np.flatnonzero(chosen).tolist(), ids_of(self._rows[chosen]), strict=True):
-            if id in self._lessons:
-                yield at, self._lessons[id]
+        return MessageTable(log_odds, np.where(delivered & ~rows["is_flagged"], self._mailboxes, NO_INBOX), is_reported)
 
     def _weights(self) -> Floats:
-        """Silence says as much as its mailbox's owner would have reported."""
+        """Each message's weight, which grows with the chance that its mailbox's owner would have reported a mistake."""
         rates = self._posterior.report_rates - UNREAD_SHARE * self._posterior.site_rate
         weights: Floats = np.sqrt(rates.clip(0))[self._mailboxes] * self._rows["is_admitted"]
         return weights
 
     def _are_known(self) -> NDArray[np.bool_]:
-        """A new mailbox starts at the site's rate, so a spammer could otherwise use one to vouch for a campaign."""
+        """Whether each message's mailbox has a history. A spammer could use a new mailbox to vouch for a campaign."""
         varied, corrected = (
             np.bincount(self._mailboxes, each) for each in (self._rows["is_admitted"], self._is_corrected)
         )
@@ -219,10 +217,10 @@ class _Pass:
 
     def _count(self, at: int, p_spam: float, weight: float) -> None:
         """Like a lesson, a guess counts as much as it surprises. The message must just have been taken out."""
-        surprise = min(abs(p_spam - self._expected), MAX_SURPRISE / 2)
+        surprise = min(abs(p_spam - self._p_spam_expected), MAX_SURPRISE / 2)
         if surprise >= MIN_SURPRISE:
             row, slots = self._rows[at], self._samples[at].slots
-            row["label"] = p_spam > self._expected
+            row["label"] = p_spam > self._p_spam_expected
             row["mass"], row["step"] = mass_and_step(GUESS_WEIGHT * weight * surprise, len(slots))
             self._add(slots, row["label"], row["mass"], row["step"])
 

@@ -5,9 +5,9 @@ stack of such tables. An outcome that never happens adds nothing, so zeros and e
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from filterd.model.arrays import Floats as Floats
 
 
 def shares(counts: ArrayLike, axis: int | tuple[int, ...] = -1) -> Floats:
@@ -33,7 +33,7 @@ def surprisal(probabilities: ArrayLike) -> Floats:
 
 
 def cross_entropy(p: ArrayLike, q: ArrayLike) -> Floats:
-    """The mean surprise at outcomes of `p`, for one who expects `q`. Of a table, it is that of each row.
+    """The mean surprise at outcomes of `p`, for one who expects `q`. A table gets a value for each row.
 
     >>> float(cross_entropy([1, 0], [1, 3]))
     2.0

@@ -10,20 +10,19 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.model.bayes import Floats, Sample
-
-Singles = NDArray[np.float32]
+from filterd.model.arrays import Floats, Floats32
+from filterd.model.bayes import Sample, chosen_slots
 
 
 class Blend(NamedTuple):
-    """The weights of the two opinions. `decisive` is a lead of the lessons' best label over the next."""
+    """The weights of the lessons' scores and the pool's opinion, and the lead at which the lessons are `decisive`."""
 
     lessons: float
     pool: float
     decisive: float
 
-    def apply(self, scores: Floats, opinion: Singles) -> Floats:
-        """Where the lessons are decisive, the pool may agree with them or be silent.
+    def apply(self, scores: Floats, opinion: Floats32) -> Floats:
+        """If the lessons' best label has a decisive lead over the next, the pool may only make it more probable.
 
         >>> blend, opinion = Blend(lessons=1, pool=2, decisive=1), np.float32([0, 3])
         >>> blend.apply(np.array([0.5, 0]), opinion).tolist(), blend.apply(np.array([2.0, 0]), opinion).tolist()
@@ -37,25 +36,21 @@ class Blend(NamedTuple):
         return blended if agrees else scores
 
 
-def chosen_slots(sample: Sample, fields: NDArray[np.bool_]) -> NDArray[np.uint32]:
-    return sample.slots[fields.repeat(sample.sizes)]
-
-
 class Layer:
-    """`fields` marks the fields that it reads. Each of the `slots` it knows has an `idf` and a row of `weights`."""
+    """A linear model over the fields that `fields` marks. Each of its `slots` has an `idf` and a row of `weights`."""
 
     def __init__(
-        self, fields: NDArray[np.bool_], slots: NDArray[np.uint32], idf: Singles, weights: Singles, blend: Blend
+        self, fields: NDArray[np.bool_], slots: NDArray[np.uint32], idf: Floats32, weights: Floats32, blend: Blend
     ) -> None:
         self.blend = blend
         self._fields, self._slots = fields, slots
-        # Row 0 is for unknown slots. It says nothing, and has no length.
+        # Row 0 is all zeros, and stands for every unknown slot.
         self._idf, self._weights = np.pad(idf, (1, 0)), np.pad(weights, ((1, 0), (0, 0)))
         self._rows = np.zeros(int(slots.max(initial=0)) + 2, np.int32)
         self._rows[slots] = np.arange(1, len(slots) + 1)
 
     def combine(self, sample: Sample, scores: Floats) -> Floats:
-        """The lessons' logits in, calibrated logits out."""
+        """Blends the lessons' logits with the layer's opinion of the message."""
         rows = self._rows.take(chosen_slots(sample, self._fields), mode="clip")
         idf = self._idf.take(rows)
         if not (length := sqrt(idf.dot(idf))):

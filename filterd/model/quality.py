@@ -34,16 +34,16 @@ def ratio(part: float, whole: float) -> Figure:
 
 
 def with_interval(figure: Figure) -> Figure:
-    """Wilson's interval for a plain ratio. It shows what chance can do, and nothing of errors that went unreported.
+    """Wilson's interval for a plain ratio. It covers sampling error, but not mistakes that nobody reported.
 
     >>> round(with_interval(ratio(10, 10)).low, 2)
     0.72
     """
     if figure.value is None:
         return figure
-    share, spread = figure.value, 1.96**2 / figure.samples
-    middle, half = share + spread / 2, (spread * share * (1 - share) + spread**2 / 4) ** 0.5
-    return Figure(share, figure.samples, max(0, (middle - half) / (1 + spread)), min(1, (middle + half) / (1 + spread)))
+    p, z2_n = figure.value, 1.96**2 / figure.samples  # z² / n
+    middle, half = p + z2_n / 2, (z2_n * p * (1 - p) + z2_n**2 / 4) ** 0.5
+    return Figure(p, figure.samples, max(0, (middle - half) / (1 + z2_n)), min(1, (middle + half) / (1 + z2_n)))
 
 
 def label_quality(confusion: Confusion, label: str) -> LabelQuality:

@@ -1,4 +1,4 @@
-"""A Gibbs sampler over the labels of delivered mail, the report rates of its inboxes, and its reporters' reliability.
+"""The spam classifier's Gibbs sampler. It draws messages' labels, inboxes' report rates and reporters' reliability.
 
 Spam in an inbox is reported at that inbox's rate, which is drawn around the site's. A report is true as often as its
 author is reliable. The same state of the generator gives the same result. docs/learning.md has the model in full.
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaln, expit, logit
 
-from filterd.model.bayes import Floats
+from filterd.model.arrays import Floats
 from filterd.model.belief import PRIOR_RIGHT, PRIOR_WRONG
 from filterd.model.calibration import RATE_SPREAD, TYPICAL_RATE
 
@@ -24,7 +24,7 @@ SITE_LOG_PRIOR: Floats = -(((logit(SITE_RATES) - TYPICAL_RATE) / RATE_SPREAD) **
 _NEARLY_ZERO = 1e-9
 
 
-class Messages(NamedTuple):
+class MessageTable(NamedTuple):
     """For each message: the model's log-odds of spam, the inbox that it reached, and whether it was reported there."""
 
     log_odds: Floats
@@ -32,7 +32,7 @@ class Messages(NamedTuple):
     is_reported: NDArray[np.bool_]
 
 
-class Reports(NamedTuple):
+class ReportTable(NamedTuple):
     """For each report: the number of its message, that of its author, and the label that it gives."""
 
     message: NDArray[np.intp]
@@ -41,13 +41,13 @@ class Reports(NamedTuple):
 
 
 class TokenCounts(Protocol):
-    """The token counts, in which the labels of some of the messages take part."""
+    """A model that scores `messages` again in each sweep, and counts the labels that are drawn for them."""
 
     @property
     def messages(self) -> Sequence[int]: ...
 
     def take_out(self, message: int) -> float:
-        """Returns its log-odds of spam under all the rest."""
+        """Takes the message out of the counts, and returns its log-odds of spam under what is left."""
 
     def put_back(self, message: int, is_spam: bool) -> None: ...
 
@@ -62,8 +62,8 @@ class Posterior(NamedTuple):
 
 
 def run_chain(
-    messages: Messages,
-    reports: Reports,
+    messages: MessageTable,
+    reports: ReportTable,
     inboxes: int,
     counts: TokenCounts,
     rng: np.random.Generator,
@@ -78,7 +78,7 @@ def run_chain(
         site_rate, rates = _draw_rates(messages, is_spam, inboxes, rng)
         is_true = is_spam[reports.message] == reports.is_spam
         right, wrong = (np.bincount(reports.author[which], minlength=authors) for which in (is_true, ~is_true))
-        reliabilities = _draw_share(PRIOR_RIGHT + right, PRIOR_WRONG + wrong, rng)
+        reliabilities = _draw_beta(PRIOR_RIGHT + right, PRIOR_WRONG + wrong, rng)
 
         # What people did, and left undone, as log-odds of spam.
         behaviour = _inbox_log_odds(messages, rates)
@@ -96,21 +96,21 @@ def run_chain(
 
 
 def _draw_rates(
-    messages: Messages, is_spam: NDArray[np.bool_], inboxes: int, rng: np.random.Generator
+    messages: MessageTable, is_spam: NDArray[np.bool_], inboxes: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The site's rate with the inboxes' summed out, and then each inbox's. So no one inbox can move the site far."""
+    """Draws the site's rate with the inboxes' rates summed out, so that no one inbox moves it far; then theirs."""
     missed = is_spam & (messages.inbox != NO_INBOX)
     reported, ignored = (
         np.bincount(messages.inbox[missed & which], minlength=inboxes)
         for which in (messages.is_reported, ~messages.is_reported)
     )
-    hits, misses, met = SHRINKAGE * SITE_RATES, SHRINKAGE * (1 - SITE_RATES), reported + ignored > 0
-    log_likelihoods = betaln(hits + reported[met, None], misses + ignored[met, None]) - betaln(hits, misses)
+    alpha, beta, has_spam = SHRINKAGE * SITE_RATES, SHRINKAGE * (1 - SITE_RATES), reported + ignored > 0
+    log_likelihoods = betaln(alpha + reported[has_spam, None], beta + ignored[has_spam, None]) - betaln(alpha, beta)
     site = (SITE_LOG_PRIOR + log_likelihoods.sum(0) + rng.gumbel(size=len(SITE_RATES))).argmax()
-    return SITE_RATES[site], _draw_share(hits[site] + reported, misses[site] + ignored, rng)
+    return SITE_RATES[site], _draw_beta(alpha[site] + reported, beta[site] + ignored, rng)
 
 
-def _inbox_log_odds(messages: Messages, rates: Floats) -> Floats:
+def _inbox_log_odds(messages: MessageTable, rates: Floats) -> Floats:
     """Silence multiplies the odds of spam by 1 − r. A false report is taken to be as likely in any inbox."""
     log_odds, arrived = np.zeros(len(messages.inbox)), messages.inbox != NO_INBOX
     rate = rates[messages.inbox[arrived]]
@@ -118,5 +118,5 @@ def _inbox_log_odds(messages: Messages, rates: Floats) -> Floats:
     return log_odds
 
 
-def _draw_share(hits: ArrayLike, misses: ArrayLike, rng: np.random.Generator) -> Floats:
-    return rng.beta(np.asarray(hits), np.asarray(misses)).clip(_NEARLY_ZERO, 1 - _NEARLY_ZERO)
+def _draw_beta(alpha: ArrayLike, beta: ArrayLike, rng: np.random.Generator) -> Floats:
+    return rng.beta(np.asarray(alpha), np.asarray(beta)).clip(_NEARLY_ZERO, 1 - _NEARLY_ZERO)

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from filterd.model.information import Floats, shares
+from filterd.model.arrays import Floats
+from filterd.model.information import shares
 
 Document = Mapping[str, Sequence[str]]
 """The tokens of each field, repeats and all."""
@@ -18,7 +19,7 @@ Prior = Literal["data", "add-one"] | Mapping[str, float]
 
 
 class Bag(NamedTuple):
-    """A document as one model numbers it. For each distinct token: its row of counts, its field and its repeats."""
+    """A bag of words. For each distinct token: its row in one model's counts, its field and its repeats."""
 
     rows: NDArray[np.intp]
     fields: NDArray[np.intp]
@@ -96,10 +97,10 @@ def gibbs(model: MultinomialBayes, unlabeled: Sequence[Bag], sweeps: int, seed: 
 
     The first labels are drawn from the model as taught. A sweep then redraws each from a model of all the others.
     """
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
 
     def draw(bag: Bag) -> str:
-        return model.labels[random.choice(len(model.labels), p=model.probabilities(bag))]
+        return model.labels[rng.choice(len(model.labels), p=model.probabilities(bag))]
 
     labels = [draw(bag) for bag in unlabeled]
     for bag, label in zip(unlabeled, labels, strict=True):

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.model.bayes import Increment, NaiveBayes, Weights, initial_weights, slot_bits, softmax
+from filterd.model.arrays import softmax
+from filterd.model.bayes import Increment, NaiveBayes, Weights, initial_weights, slot_bits
 from tests.model.samples import BITS, SMOOTHING, accuracy, lessons_for, sample_of
 
 fields = st.lists(st.integers(0, 40), max_size=12)

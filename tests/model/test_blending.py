@@ -2,9 +2,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from filterd.model.bayes import softmax
-from filterd.model.blending import Choice, Trials, choose, nested_errors
+from filterd.model.arrays import softmax
+from filterd.model.blending import Choice, Trials, choose, hold_out, nested_errors
 from filterd.model.layer import Blend
 
 
@@ -53,4 +55,26 @@ def test_no_lesson_is_judged_by_a_choice_that_saw_it():
 
 def test_the_nested_error_falls_with_a_useful_pool():
     held = trials(500, 1, 3)
-    assert nested_errors(held, partial(choose, lessons_a_label=250)) < held.errors(held.scores) / 2
+    assert nested_errors(held, partial(choose, lessons_per_label=250)) < held.errors(held.scores) / 2
+
+
+def folds_of(answers, audited=()):
+    return [fold.tolist() for fold in hold_out(np.array(answers), audited, np.random.default_rng(0))]
+
+
+@given(st.lists(st.integers(0, 12), min_size=25, max_size=80))
+def test_folds_are_apart_and_leave_every_label_a_lesson(answers):
+    folds = folds_of(answers)
+    assert sorted(at for fold in folds for at in fold) == [at for at, a in enumerate(answers) if answers.count(a) > 1]
+    for fold in folds:
+        assert set(np.delete(answers, fold)) == set(answers)
+
+
+def test_audited_lessons_are_preferred_once_there_are_enough():
+    answers = np.arange(1000) % 2
+    assert sorted(*folds_of(answers, range(100))) == list(range(100))
+    assert sum(map(len, folds_of(answers, range(99)))) == 1000
+
+
+def test_audited_lessons_of_one_label_are_not_enough():
+    assert sum(map(len, folds_of(np.arange(1000) % 2, range(0, 1000, 2)))) == 1000

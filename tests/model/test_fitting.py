@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from filterd.model.bayes import NaiveBayes, initial_weights, softmax
+from filterd.model.arrays import softmax
+from filterd.model.bayes import NaiveBayes, initial_weights
 from filterd.model.fitting import fit
 from tests.model.samples import BITS, SMOOTHING, accuracy, lessons_for, sample_of
 

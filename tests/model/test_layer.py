@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.model.bayes import Sample, slot_bits, softmax
+from filterd.model.arrays import softmax
+from filterd.model.bayes import Sample, slot_bits
 from filterd.model.layer import Blend, Layer
 from filterd.model.vectors import vectorize
 

@@ -6,15 +6,17 @@ from scipy.special import betaln, expit, logsumexp
 
 from filterd.model.belief import PRIOR_RIGHT, PRIOR_WRONG
 from filterd.model.calibration import TYPICAL_RATE
-from filterd.model.silence import NO_INBOX, SHRINKAGE, SITE_LOG_PRIOR, SITE_RATES, Messages, Reports, run_chain
+from filterd.model.silence import NO_INBOX, SHRINKAGE, SITE_LOG_PRIOR, SITE_RATES, MessageTable, ReportTable, run_chain
 
 # Two inboxes and a Junk folder. Message 0 has two reports, and message 6 was rescued.
-MESSAGES = Messages(
+MESSAGES = MessageTable(
     log_odds=np.array([-2.0, 0.5, 1.0, -4.0, 0.0, 2.0, 3.0]),
     inbox=np.array([0, 0, 0, 1, 1, 1, NO_INBOX]),
     is_reported=np.array([True, False, False, True, False, False, False]),
 )
-REPORTS = Reports(np.array([0, 0, 3, 6]), author=np.array([0, 1, 1, 1]), is_spam=np.array([True, True, True, False]))
+REPORTS = ReportTable(
+    np.array([0, 0, 3, 6]), author=np.array([0, 1, 1, 1]), is_spam=np.array([True, True, True, False])
+)
 # These messages share one token, whose chance of being in spam has a Beta(1, 1) prior.
 COUNTED = (1, 2, 4)
 
@@ -72,8 +74,8 @@ def test_it_finds_the_report_rate_and_an_inbox_that_nobody_reads():
     log_odds, inbox = rng.normal(-2, 2, size), np.arange(size) % 10
     is_reported = (rng.random(size) < expit(log_odds)) & (rng.random(size) < 0.4) & (inbox != 9)
     reported = np.flatnonzero(is_reported)
-    reports = Reports(reported, inbox[reported], np.ones(len(reported), bool))
-    found = run_chain(Messages(log_odds, inbox, is_reported), reports, 10, NoCounts(), rng)
+    reports = ReportTable(reported, inbox[reported], np.ones(len(reported), bool))
+    found = run_chain(MessageTable(log_odds, inbox, is_reported), reports, 10, NoCounts(), rng)
     # It errs low, which is the safe side, since it doubts the reports of what looks like ham.
     assert 0.3 < found.report_rates[:9].mean() < 0.42
     assert found.report_rates[9] < 0.03
