@@ -1,4 +1,4 @@
-"""Where to listen and where to deliver, as the configuration spells it. Bad text raises ValueError."""
+"""Parses the configuration's socket addresses, next hops and store URLs. Bad text raises ValueError."""
 
 import re
 from dataclasses import dataclass

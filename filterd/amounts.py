@@ -1,4 +1,4 @@
-"""Amounts, as a person reads them in a command's output, an error or a page."""
+"""Formats numbers for people to read, and names the seconds in an hour and a day."""
 
 HOUR, DAY = 3600, 86400
 

@@ -1,4 +1,4 @@
-"""Faults that a person can cure. Each message is one line that names the cause."""
+"""The errors that a user can fix. Each message is one line that names the cause."""
 
 import traceback
 
@@ -45,6 +45,6 @@ class StoreFormatError(StoreError):
 
 
 def describe(fault: BaseException) -> str:
-    """A fault of our own, for the log: its kind and place. Its text is left out, since that can quote mail."""
+    """An unexpected exception's type and line, for the log. Its text is left out, since that can quote mail."""
     places = traceback.extract_tb(fault.__traceback__)[-1:]
     return type(fault).__name__ + "".join(f" at {place.filename}:{place.lineno}" for place in places)

@@ -1,4 +1,4 @@
-"""Whose mail a classifier reads, and what a label does to it. What cannot work raises ValueError."""
+"""A router's `recipients` and `actions`: whose mail it reads, and where each label goes. Bad ones raise ValueError."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ _FOLDER = re.compile(r"(?!~)[^./\\]+(?:\.[^./\\]+)*")
 
 
 def mailboxes(address: str) -> set[str]:
-    """The spellings by which a list can name this very address.
+    """The entries of a list that match this address: itself, and itself without its +subaddress.
 
     >>> sorted(mailboxes("Support+EU@example.org"))
     ['support+eu@example.org', 'support@example.org']
@@ -27,7 +27,7 @@ def mailboxes(address: str) -> set[str]:
 
 
 def _recipient(typed: str) -> str:
-    """In lower case, and a domain with `@` before it."""
+    """Lower-cases the entry, and puts `@` before a bare domain."""
     entry = typed.strip().lower()
     if "@" not in entry and "." in entry:
         entry = f"@{entry}"
@@ -37,7 +37,7 @@ def _recipient(typed: str) -> str:
 
 
 def _address(address: str) -> str:
-    """ASCII, since a message that came without SMTPUTF8 can go to no other."""
+    """It must be ASCII, since mail that came without SMTPUTF8 can go to no other address (RFC 6531)."""
     if len(address) > 254 or not re.fullmatch(rf"{_LOCAL_PART}@{_DOMAIN}", address, re.ASCII):
         raise ValueError(f"{address!r} is not one plain ASCII address, such as billing@example.org")
     return address
@@ -82,12 +82,12 @@ def check_actions(
             raise ValueError(f"classifiers.{classifier}.actions: {label!r} is neither one of its labels nor {UNSURE!r}")
         if label.lower() in seen:
             raise ValueError(f"classifiers.{classifier}.actions: {label!r} has two actions")
-        if obstacle := _obstacle(label, action, recipients, hops):
-            raise ValueError(f"classifiers.{classifier}.actions.{label}: {obstacle}")
+        if problem := _why_unusable(label, action, recipients, hops):
+            raise ValueError(f"classifiers.{classifier}.actions.{label}: {problem}")
         seen.add(label.lower())
 
 
-def _obstacle(label: str, action: Action, recipients: Recipients, hops: Sequence[NextHop]) -> str | None:
+def _why_unusable(label: str, action: Action, recipients: Recipients, hops: Sequence[NextHop]) -> str | None:
     if action.subaddress and not _TAG.fullmatch(label):
         return "the label cannot stand in an address: use letters, digits, - and _"
     if action.to and not mailboxes(action.to).isdisjoint(recipients):

@@ -1,4 +1,4 @@
-"""One spelling for each text, address and network, so that what a rule names equals what a message holds."""
+"""Canonical forms of text, addresses and networks, in which a rule's conditions are compared with a message."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """A sign is a word by itself, and so is each character of a script without spaces.
+    """A punctuation mark or symbol is a word by itself, and so is each character of a script without spaces.
 
     >>> words("Win $100, 退款!")
     ['win', '$', '100', ',', '退', '款', '!']
@@ -57,7 +57,7 @@ def mail_address(address: str) -> str:
 
 
 def network_bits(address: IPv4Address | IPv6Address, host_bits: int = 0) -> str:
-    """The IP version and the leading bits. An address is in each network whose spelling begins its own.
+    """The IP version and the leading bits. An address is in a network if it starts with the network's bits.
 
     >>> network_bits(IPv6Address("::ffff:10.0.0.0"), host_bits=24)
     '400001010'

@@ -1,12 +1,29 @@
-"""How one condition of a rule is written. One that cannot work raises ValueError, which quotes it."""
+"""Parses one condition of a rule, such as `subject:past due`. A bad one raises ValueError, which quotes it."""
 
 import re
 from enum import StrEnum
 from ipaddress import ip_network
 from typing import NamedTuple
 
-from filterd.config import spelling
-from filterd.config.header_names import LEFT_OUT
+from filterd.config import canonical
+
+# No excerpt holds these headers, so neither the model nor a rule can read them.
+IGNORED_HEADERS = re.compile(
+    r"""
+    # Filters.
+      x-(?:spam|rspamd|filterd|virus|bogosity|amavis|dspam|crm114|razor|pyzor|sieve|antivirus).*
+    | x-.*mailscanner.* | x-scanned-by | x-quarantine-id
+    # Delivery agents, mail stores and mail readers.
+    | (?:x-)?(?:status|delivered-to|envelope-to) | x-original-to | content-length | x-mailbox-line
+    | x-(?:uid|uidl|keywords|label|imap|imapbase|account-key|gmail-labels|gm-thrid) | x-(?:mozilla|evolution)-.*
+    # Dates.
+    | (?:.*-)?date | expires | x-originalarrivaltime
+    # What is left of an mbox line, which is no field.
+    | .*[ ].* |
+    """,
+    re.VERBOSE,
+)
+
 
 MAX_PHRASE_WORDS = 32
 
@@ -25,7 +42,7 @@ class Kind(StrEnum):
 
 
 class Condition(NamedTuple):
-    """`value` is spelled as `spelling` has it."""
+    """`value` is in canonical form. `header` is the header's name, for that kind alone."""
 
     kind: Kind
     value: str
@@ -33,7 +50,7 @@ class Condition(NamedTuple):
 
 
 def parse_condition(written: str, *, allows: bool) -> Condition:
-    """`allows` says that a message comes nearer to ham by meeting the condition, so that a forger would want to.
+    """`allows` is true if meeting the condition moves a message towards ham. A sender must then be proven by DMARC.
 
     >>> parse_condition("Subject: Past DUE", allows=False).value
     'past due'
@@ -59,7 +76,7 @@ def _parse(prefix: str, text: str, allows: bool) -> Condition:
 
 
 def _phrase(text: str) -> str:
-    words = spelling.words(text)
+    words = canonical.words(text)
     if not 1 <= len(words) <= MAX_PHRASE_WORDS:
         raise ValueError(f"must have from 1 to {MAX_PHRASE_WORDS} words")
     return " ".join(words)
@@ -69,20 +86,20 @@ def _header(text: str, allows: bool) -> Condition:
     name, colon, wanted = (part.strip() for part in text.lower().partition(":"))
     if not re.fullmatch(r"[!-~]{1,100}", name):
         raise ValueError("does not name a header: write header:NAME or header:NAME:TEXT")
-    if LEFT_OUT.fullmatch(name):
+    if IGNORED_HEADERS.fullmatch(name):
         raise ValueError("can never hold: filterd does not read dates, or what filters and mail stores add")
-    if colon and not spelling.fold(wanted):
+    if colon and not canonical.fold(wanted):
         raise ValueError("has no text after its last colon")
     if allows and wanted and name == "from":
         # As mere text it would be found in a display name, or in example.org.forger.example.
         return _sender(wanted, allows)
     if allows and wanted and name in _UNCHECKED_HEADERS:
         raise ValueError("can be forged, so it cannot help a message towards ham: use sender:")
-    return Condition(Kind.HEADER, spelling.fold(wanted), name)
+    return Condition(Kind.HEADER, canonical.fold(wanted), name)
 
 
 def _sender(text: str, allows: bool) -> Condition:
-    sender = spelling.mail_address(text).removeprefix("@")
+    sender = canonical.mail_address(text).removeprefix("@")
     if not _SENDER.fullmatch(sender):
         raise ValueError("must name an address or a domain, as in sender:billing@example.org or sender:example.org")
     return Condition(Kind.PROVEN_SENDER if allows else Kind.SENDER, sender)
@@ -93,4 +110,4 @@ def _network(text: str) -> str:
         network = ip_network(text)
     except ValueError as error:
         raise ValueError(f"must name an IP address or a network: {error}") from None
-    return spelling.network_bits(network.network_address, network.max_prefixlen - network.prefixlen)
+    return canonical.network_bits(network.network_address, network.max_prefixlen - network.prefixlen)

@@ -40,7 +40,7 @@ class RelayConfig(TlsDoorConfig):
 
     @property
     def is_open(self) -> bool:
-        """Without a next hop it could only lose mail."""
+        """A relay with no next hop stays closed, since it could not deliver what it accepted."""
         return self.listen is not None and self.next_hop is not None
 
 

@@ -26,11 +26,11 @@ def find_file(given: Path | None) -> Path | None:
         return given
     if named := os.environ.get("FILTERD_CONFIG"):
         return Path(named)
-    return SYSTEM_FILE if os.path.lexists(SYSTEM_FILE) or _is_closed(SYSTEM_FILE.parent) else None
+    return SYSTEM_FILE if os.path.lexists(SYSTEM_FILE) or _is_unsearchable(SYSTEM_FILE.parent) else None
 
 
-def _is_closed(folder: Path) -> bool:
-    """Falling back on the defaults would quietly teach another store than the service's."""
+def _is_unsearchable(folder: Path) -> bool:
+    """The file may be in there. Using the defaults would silently teach a different store from the service's."""
     return folder.is_dir() and not os.access(folder, os.X_OK)
 
 
@@ -48,9 +48,8 @@ def load_config(given: Path | None = None) -> Config:
         if fault["type"] == "extra_forbidden":
             raise InvalidInputError(f"{source}: unknown key {key!r}; the nearest is {_nearest(key)!r}") from None
         cause = "must be a table of keys" if fault["type"] == "model_type" else fault["msg"]
-        raise InvalidInputError(
-            ": ".join(filter(None, (str(source), key, cause.removeprefix("Value error, "))))
-        ) from None
+        place = f"{source}: {key}" if key else source
+        raise InvalidInputError(f"{place}: {cause.removeprefix('Value error, ')}") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -65,7 +64,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _override(values: dict[str, Any]) -> dict[str, str]:
-    """Returns, for each key that the environment set, the variable that set it."""
+    """Sets `values` from FILTERD_* variables. Returns the variable's name for each key that was set."""
     overridden = {}
     for variable, value in sorted(os.environ.items()):
         *sections, last = path = variable.removeprefix(PREFIX).lower().split("__")

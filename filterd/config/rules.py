@@ -1,4 +1,4 @@
-"""How a rule is written. One that cannot work raises ValueError, which names it."""
+"""The keys of a rule, and their checks. A bad rule raises ValueError, which names it."""
 
 import difflib
 import re
@@ -62,7 +62,7 @@ class RuleConfig(Section):
     def _faults_name_the_rule(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(table, dict):
             return validate(table)
-        with _blaming(f"the rule {table['name']!r}" if "name" in table else "a rule without a name"):
+        with _errors_prefixed(f"the rule {table['name']!r}" if "name" in table else "a rule without a name"):
             for key in sorted(table.keys() - cls.model_fields):
                 [nearest] = difflib.get_close_matches(key.lower(), cls.model_fields, n=1, cutoff=0)
                 raise ValueError(f"unknown key {key!r}; the nearest is {nearest!r}")
@@ -76,7 +76,7 @@ class RuleConfig(Section):
         raise ValueError(f"unknown label {self.label!r}")
 
     def conditions(self, labels: Sequence[str]) -> Conditions:
-        """Between ham and spam, a sender must be proven wherever being that sender helps a message towards ham."""
+        """In the spam classifier, a sender must be proven wherever matching that sender moves a message towards ham."""
         guarded = set(labels) == {HAM, SPAM}
         towards_ham = (self.label_among(labels) == HAM) == (self.weight is None or self.weight > 0)
         return Conditions(
@@ -92,7 +92,7 @@ Rules = Annotated[tuple[RuleConfig, ...], BeforeValidator(_tables)]
 def check_rules(classifier: str, rules: Rules, labels: Sequence[str], authserv_id: str) -> None:
     uses = Counter(rule.name.lower() for rule in rules)
     for rule in rules:
-        with _blaming(f"classifiers.{classifier}.rules: the rule {rule.name!r}"):
+        with _errors_prefixed(f"classifiers.{classifier}.rules: the rule {rule.name!r}"):
             if uses[rule.name.lower()] > 1:
                 raise ValueError("another rule has the same name")
             _check_conditions(rule.conditions(labels), authserv_id)
@@ -109,7 +109,7 @@ def _check_conditions(conditions: Conditions, authserv_id: str) -> None:
 
 
 @contextmanager
-def _blaming(rule: str) -> Iterator[None]:
+def _errors_prefixed(rule: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

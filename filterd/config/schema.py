@@ -7,14 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    ByteSize,
-    ConfigDict,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, model_validator
 
 from filterd.config.actions import Action, Recipients, check_actions
 from filterd.config.doors import (
@@ -103,8 +96,8 @@ class SpamConfig(Section):
     subject_tag: Annotated[str, Field(pattern=r"^[ -~]{0,40}$")] = ""
 
     @model_validator(mode="after")
-    def _tag_is_passed_over(self) -> Self:
-        """Any other tag would give the delivered copy a new id, and teach the model its own verdict."""
+    def _tag_is_known(self) -> Self:
+        """The reader strips only these tags. Another would change the message's id, and teach the model its verdict."""
         if self.subject_tag and not re.fullmatch(SUBJECT_TAGS, self.subject_tag):
             raise ValueError("subject_tag must be spam or junk in brackets or stars, such as [SPAM] or ***Junk***")
         return self
@@ -117,6 +110,8 @@ class SpamConfig(Section):
 
 
 class LabelsConfig(Section):
+    """A classifier with labels of the operator's own, such as a router."""
+
     labels: Annotated[tuple[Label, ...], BeforeValidator(items)]
     preset: Annotated[
         Literal["routing", "short-text", "sentiment", "language"], BeforeValidator(lambda text: str(text).lower())

@@ -1,4 +1,4 @@
-"""The kinds of value that keys take, and the table that holds them. A bad value raises ValueError."""
+"""The types of the keys' values, and `Section`, the base of every TOML table. A bad value raises ValueError."""
 
 import json
 import re
@@ -35,8 +35,8 @@ SPAM, HAM = "spam", "ham"
 UNSURE, UNSCORED = "unsure", "unscored"
 
 
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    """A relative path starts at the file's folder, so that commands and the service find the same place."""
+def _resolve(path: Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the config file's folder, so that commands and the service find the same place."""
     folder: Path = (info.context or {}).get("folder", Path())
     try:
         return (folder / path.expanduser()).resolve()
@@ -51,11 +51,11 @@ def _not_empty(value: object) -> object:
 
 
 def _address(text: object, info: ValidationInfo) -> Address | None:
-    return _placed(parse_address(str(text)), info) if text != "" else None
+    return _resolve_socket(parse_address(str(text)), info) if text != "" else None
 
 
-def _placed(address: Address, info: ValidationInfo) -> Address:
-    return UnixAddress(_beside_file(address.path, info)) if isinstance(address, UnixAddress) else address
+def _resolve_socket(address: Address, info: ValidationInfo) -> Address:
+    return UnixAddress(_resolve(address.path, info)) if isinstance(address, UnixAddress) else address
 
 
 def _next_hop(text: object, info: ValidationInfo) -> NextHop | None:
@@ -63,8 +63,8 @@ def _next_hop(text: object, info: ValidationInfo) -> NextHop | None:
         return None
     hop = parse_next_hop(str(text))
     if isinstance(hop, MaildirHop):
-        return MaildirHop(_beside_file(hop.path, info))
-    return ServerHop(hop.protocol, _placed(hop.address, info))
+        return MaildirHop(_resolve(hop.path, info))
+    return ServerHop(hop.protocol, _resolve_socket(hop.address, info))
 
 
 def items(value: object) -> object:
@@ -102,10 +102,10 @@ def _store_url(url: SecretStr, info: ValidationInfo) -> SecretStr:
             "or unix:///PATH; in a password, write @ / ? # [ ] as %40 %2F %3F %23 %5B %5D"
         )
 
-    def placed(option: re.Match[str]) -> str:
-        return option[1] + quote(str(_beside_file(Path(unquote(option[2])), info)))
+    def resolved(option: re.Match[str]) -> str:
+        return option[1] + quote(str(_resolve(Path(unquote(option[2])), info)))
 
-    return SecretStr(re.sub(r"([?&]ssl_(?:ca_certs|ca_path|certfile|keyfile)=)([^&]+)", placed, text))
+    return SecretStr(re.sub(r"([?&]ssl_(?:ca_certs|ca_path|certfile|keyfile)=)([^&]+)", resolved, text))
 
 
 def _names_a_store(url: SplitResult) -> bool:
@@ -127,7 +127,7 @@ Count = Annotated[int, Field(ge=1)]
 Size = Annotated[ByteSize, BeforeValidator(_whole_size)]
 Networks = Annotated[tuple[Network, ...], BeforeValidator(items)]
 Label = Annotated[str, AfterValidator(_label)]
-LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_file)]
+LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_resolve)]
 OptionalPath = Annotated[LocalPath | None, BeforeValidator(lambda text: text or None)]
 OptionalHop = Annotated[NextHop | None, PlainValidator(_next_hop)]
 StoreUrl = Annotated[SecretStr, AfterValidator(_store_url)]

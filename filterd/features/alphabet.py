@@ -11,12 +11,12 @@ from unicodedata import ucd_3_2_0
 import numpy as np
 from numpy.typing import NDArray
 
-# Two neighbours are in one run if their kinds share a bit, so a SOLO character stands alone. Digits are letters.
+# Two neighbours are in one word if their kinds share a bit, so a SOLO character is a word. Digits count as letters.
 SOLO, GAP, MARK, LETTER, CAPITAL = np.array([0b0000, 0b0001, 0b0010, 0b0100, 0b1100], np.uint8)
 # A token of its own, put between stretches of text.
 EDGE = "¶"
 
-# Past the last ideographs nothing is text: all share the last entry.
+# Code points past the last ideographs are not text, and all share the tables' last entry.
 _SIZE = 0x34000
 # In hexadecimal. A later line overrides an earlier one.
 _RANGES = (
@@ -67,7 +67,7 @@ def code_points(text: str) -> NDArray[np.intp]:
 
 
 def normalize(text: str, limit: int) -> str:
-    r"""The first `limit` characters that can be seen, in compatibility form. That form can be longer: hence two cuts.
+    r"""The first `limit` characters that can be seen, in compatibility form. That form can be longer, so cut twice.
 
     >>> normalize("𝐅𝐫\u200b𝐞𝐞 ｏﬀｅｒ", 9)
     'Free offe'

@@ -4,9 +4,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from filterd.features.layout import HASH_BITS, MAX_HEADERS, tag
 from filterd.features.presets import FIELDS
-from filterd.features.spans import SHOUTED, find_spans
+from filterd.features.spans import HASH_BITS, MAX_HEADERS, SHOUTED, find_spans, tag
 from filterd.features.tokenizer import hash_spans
 from filterd.mail.message import Excerpt
 
@@ -20,7 +19,7 @@ def name_slots(excerpt: Excerpt, fields: tuple[str, ...], bits: int) -> list[str
     spans = find_spans(excerpt, frozenset(fields))
     text = "".join(map(chr, spans.points.tolist()))
     prefixes = _prefixes(excerpt, fields)
-    shouted = {plain ^ int(SHOUTED): prefix for plain, prefix in prefixes.items()}
+    shouted = {plain ^ SHOUTED: prefix for plain, prefix in prefixes.items()}
 
     def name(token: int) -> str:
         written = normalize("NFC", text[spans.befores[token] + 1 : spans.lasts[token] + 1])

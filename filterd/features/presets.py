@@ -7,10 +7,10 @@ FIELDS = ("subject", "address", "received", "header", "word", "bigram", "ngram",
 
 @dataclass(frozen=True)
 class Preset:
-    """Each field has its weight until the lessons say otherwise. `smoothing` is how much of a lesson every token is
-    presumed to have had under every label.
+    """The fields that a classifier reads, their weights before a refit, and the smoothing.
 
-    With `quote` among the fields, the others read only a reply's new text. Spam would hide in a quote.
+    `smoothing` is the fraction of a lesson that every token is presumed to have had under every label. With `quote`
+    among the fields, the others read only a reply's new text. The spam preset lacks it, since spam would hide there.
     """
 
     fields: tuple[str, ...]
@@ -18,7 +18,7 @@ class Preset:
     smoothing: float
 
 
-def _even(*fields: str, smoothing: float) -> Preset:
+def _equal_weights(*fields: str, smoothing: float) -> Preset:
     return Preset(fields, (0.85,) * len(fields), smoothing)
 
 
@@ -35,8 +35,8 @@ _SPAM_WEIGHTS = {
 }
 PRESETS = {
     "spam": Preset(tuple(_SPAM_WEIGHTS), tuple(_SPAM_WEIGHTS.values()), smoothing=0.035),
-    "routing": _even("subject", "address", "word", "ngram", "quote", smoothing=0.06),
-    "short-text": _even("subject", "word", "bigram", "ngram", "letters", "quote", smoothing=0.06),
-    "sentiment": _even("subject", "word", "bigram", "ngram", "quote", smoothing=0.5),
-    "language": _even("word", "ngram", "letters", "quote", smoothing=0.5),
+    "routing": _equal_weights("subject", "address", "word", "ngram", "quote", smoothing=0.06),
+    "short-text": _equal_weights("subject", "word", "bigram", "ngram", "letters", "quote", smoothing=0.06),
+    "sentiment": _equal_weights("subject", "word", "bigram", "ngram", "quote", smoothing=0.5),
+    "language": _equal_weights("word", "ngram", "letters", "quote", smoothing=0.5),
 }

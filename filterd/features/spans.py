@@ -1,50 +1,98 @@
-"""Where the tokens of an excerpt lie. Every token, be it a word, a pair or an n-gram, is a span of one text.
+"""Joins an excerpt's fields into one text, and finds each token in it as a span: a word, a pair or an n-gram.
 
-A NumPy call costs about as much as a thousand of its elements, so all fields go through each call together.
+Each stretch of that text, such as a header or the body, has a tag that says which field it is in. What is past a limit
+here is not read. All fields go through each NumPy call together, since a call costs as much as a thousand elements.
 """
 
+from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.features.alphabet import CAPITAL, EDGE, GAP, KINDS, code_points
-from filterd.features.layout import MAX_CHARACTERS, lay_out, tag
+from filterd.features.alphabet import CAPITAL, EDGE, GAP, KINDS, code_points, normalize, normalize_ends
+from filterd.features.presets import FIELDS
 from filterd.mail.message import Excerpt
 
-Positions = NDArray[np.intp]
-Tags = NDArray[np.uint32]
-_Group = tuple[Positions, Positions, Tags]
+HASH_BITS = 28
 
-# Flipped in the tag of a word in capitals, which is a token besides the word itself.
-SHOUTED = np.array(0x5A5A5A5, np.uint32)
-_NO_FIELD, _BIGRAM, _QUOTE = 0xFFFFFFFF, tag("bigram"), tag("quote")
-_GAP, _CAPITAL = np.array(GAP), np.array(CAPITAL)
-_BETWEEN = f" {EDGE} "
-# Each kind of n-gram: its field, its length, and a tag for each one that is read at either end of the prose.
-_GRAMS = [
-    (field, length, np.full(reach, tag(field), np.uint32))
-    for field, length, reach in (("ngram", 4, 300), ("letters", 1, 200), ("letters", 2, 200), ("letters", 3, 200))
-]
-_PLACES = np.arange(MAX_CHARACTERS)
+MAX_HEADERS = 80
+TEXT_START_CHARACTERS = 1000
+TEXT_END_CHARACTERS = 800
+_CHARACTERS = {"subject": 200, "address": 150, "received": 200, "header": 60, "url": 600, "structure": 1000}
+# The limits above keep all stretches together under this.
+MAX_CHARACTERS = 25_000
+_HEADER_FIELDS = {
+    **dict.fromkeys(("sender", "reply-to", "return-path", "to", "cc"), "address"),
+    **dict.fromkeys(("received", "received-spf", "authentication-results"), "received"),
+    # These two are looked up by name, so that a flood of other headers cannot push them out.
+    **dict.fromkeys(("subject", "from"), ""),
+}
+
+# Each kind of n-gram: its field, its length, and how many are read at each end of the subject and body.
+_NGRAMS = (("ngram", 4, 300), ("letters", 1, 200), ("letters", 2, 200), ("letters", 3, 200))
+# A word in capitals is a second token, whose tag has these bits flipped.
+SHOUTED = 0x5A5A5A5
+_NO_FIELD = 0xFFFFFFFF
+
+Positions = NDArray[np.intp]
+
+
+def _lay_out(excerpt: Excerpt, fields: frozenset[str]) -> list[tuple[int, str]]:
+    """Each stretch's tag and text. The subject and the body always come first, then any quote."""
+    body, quote = (excerpt.new_text, excerpt.quoted) if reads_as_reply(excerpt, fields) else (excerpt.text, "")
+    stretches = [
+        (tag("subject"), normalize(excerpt.header("subject"), _CHARACTERS["subject"])),
+        (tag("word"), normalize_ends(body, TEXT_START_CHARACTERS, TEXT_END_CHARACTERS)),
+    ]
+    if quote:
+        # At most half as long as the new text, so that the quote cannot outweigh it.
+        stretches.append((tag("quote"), normalize(quote, min(len(body), TEXT_START_CHARACTERS) // 2)))
+    for name, value in excerpt.headers[:MAX_HEADERS]:
+        if (field := _HEADER_FIELDS.get(name, "header")) in fields:
+            stretches.append((tag(field, name), normalize(value, _CHARACTERS[field])))
+    for field, name, text in (
+        ("address", "from", excerpt.header("from")),
+        ("url", "", " ".join(excerpt.urls)),
+        ("structure", "", " ".join(excerpt.structure)),
+    ):
+        if text and field in fields:
+            stretches.append((tag(field, name), normalize(text, _CHARACTERS[field])))
+    return stretches
+
+
+def reads_as_reply(excerpt: Excerpt, fields: Collection[str]) -> bool:
+    return bool(excerpt.new_text) and "quote" in fields
+
+
+@lru_cache(maxsize=4096)
+def tag(field: str, header: str = "") -> int:
+    """The field's number in the top bits, then a salt, so that a word hashes differently in each field and header.
+
+    A quoted word has the slot of the same word in the body.
+    """
+    salt = "word" if field == "quote" else field
+    return FIELDS.index(field) << HASH_BITS | crc32(f"{salt} {header}".encode()) >> (32 - HASH_BITS)
 
 
 class Spans(NamedTuple):
-    """Token i runs from just after place `befores[i]` through place `lasts[i]`, and belongs where `tags[i]` says."""
+    """A text's code `points`, and its tokens: token i is `points[befores[i] + 1 : lasts[i] + 1]`, with `tags[i]`."""
 
     points: NDArray[np.intp]
     befores: Positions
     lasts: Positions
-    tags: Tags
+    tags: NDArray[np.uint32]
 
 
 def find_spans(excerpt: Excerpt, fields: frozenset[str]) -> Spans:
     """Words, pairs of words, words in capitals, and n-grams of the prose, which is the subject and the body.
 
-    Each stretch opens with an edge and one closes the text, so no pair joins the words of two stretches.
+    An EDGE stands before and after each stretch, so no pair joins the words of two stretches.
     """
-    stretch_tags, texts = lay_out(excerpt, fields)
-    points = code_points(_BETWEEN.join(["", *texts, ""]))
+    stretch_tags, texts = zip(*_lay_out(excerpt, fields), strict=True)
+    points = code_points(f" {EDGE} ".join(["", *texts, ""]))
     sizes = [len(text) + 3 for text in texts]
     tags = np.array((*stretch_tags, _NO_FIELD), np.uint32).repeat([*sizes, 3])
     prose = sizes[0] + sizes[1]
@@ -52,8 +100,8 @@ def find_spans(excerpt: Excerpt, fields: frozenset[str]) -> Spans:
     befores, lasts, shouts = _words(KINDS.take(points, mode="clip"))
     word_tags = tags[befores]
     # The body's pairs are a field of their own, and those of a quote are not read.
-    tags[sizes[0] : prose] = _BIGRAM
-    if _QUOTE in stretch_tags:
+    tags[sizes[0] : prose] = tag("bigram")
+    if tag("quote") in stretch_tags:
         tags[prose : prose + sizes[2]] = _NO_FIELD
     pairs = befores[:-1]
     groups = [
@@ -61,27 +109,22 @@ def find_spans(excerpt: Excerpt, fields: frozenset[str]) -> Spans:
         (pairs, lasts[1:], tags[pairs]),
         (befores[shouts], lasts[shouts], word_tags[shouts] ^ SHOUTED),
     ]
-    for field, length, gram_tags in _GRAMS:
+    for field, length, limit in _NGRAMS:
         if field in fields:
-            groups += _grams(length, gram_tags, prose)
+            starts = _at_both_ends(prose + 1 - length, limit)
+            groups.append((starts, starts + length, np.full(len(starts), tag(field), np.uint32)))
     return Spans(points, *map(np.concatenate, zip(*groups, strict=True)))
 
 
 def _words(kinds: NDArray[np.uint8]) -> tuple[Positions, Positions, NDArray[np.intp]]:
-    """The place before each word, its last place, and which of the words open with two capitals."""
+    """The position before each word, its last position, and which of the words open with two capitals."""
     shared = kinds[:-1] & kinds[1:]
     breaks = np.logical_not(shared).nonzero()[0]
-    words = (kinds[1:][breaks] != _GAP).nonzero()
+    words = (kinds[1:][breaks] != GAP).nonzero()
     befores = breaks[words]
-    return befores, breaks[1:][words], (shared[1:][befores] == _CAPITAL).nonzero()[0]
+    return befores, breaks[1:][words], (shared[1:][befores] == CAPITAL).nonzero()[0]
 
 
-def _grams(length: int, tags: Tags, prose: int) -> list[_Group]:
-    """The n-grams at each end of the first `prose` characters, at most one for each of `tags` at an end."""
-    count = prose + 1 - length
-    middle = min(count, len(tags))
-    resumed = max(middle, count - len(tags))
-    return [
-        (_PLACES[:middle], _PLACES[length : middle + length], tags[:middle]),
-        (_PLACES[resumed:count], _PLACES[resumed + length : count + length], tags[: count - resumed]),
-    ]
+def _at_both_ends(count: int, limit: int) -> Positions:
+    """The first and the last `limit` of `count` positions, each once."""
+    return np.concatenate((np.arange(min(count, limit)), np.arange(max(limit, count - limit), count)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from filterd.errors import InvalidInputError
-from filterd.importers.label_names import LabelNames, listed, loosely
+from filterd.importers.label_names import LabelNames, listed, loose_name
 from filterd.importers.table import OPENING_ROWS, Row
 
 USUAL_HEADINGS = {
@@ -15,15 +15,15 @@ USUAL_HEADINGS = {
 
 
 class Wanted(NamedTuple):
-    """Columns as typed: names, or numbers from 1. One that is not given is found by its heading."""
+    """The --*-column options: names, or numbers from 1. A column that is not given is found by its usual heading."""
 
     text: Sequence[str] = ()
     label: str | None = None
     subject: str | None = None
 
     def is_heading(self, cell: str) -> bool:
-        typed = [loosely(name) for name in (*self.text, self.label, self.subject) if name and not _is_number(name)]
-        heading = loosely(cell)
+        typed = [loose_name(name) for name in (*self.text, self.label, self.subject) if name and not _is_number(name)]
+        heading = loose_name(cell)
         return heading in typed or any(heading in usual for usual in USUAL_HEADINGS.values())
 
 
@@ -39,7 +39,7 @@ def find_columns(rows: Sequence[Row], wanted: Wanted, names: LabelNames) -> tupl
         raise InvalidInputError("the file is empty")
     opening = rows[:OPENING_ROWS]
     first_lesson = next((at for at, row in enumerate(opening) if any(map(names.find, row.cells))), len(opening))
-    # Of equals the first is the header: any others are rows with unknown labels, and must be reported.
+    # A tie goes to the first row, so that later rows with unknown labels are reported and not skipped.
     header = max(opening[: first_lesson + 1], key=lambda row: _likeness_to_header(row, wanted))
     columns = _columns(header, wanted)
     is_lesson = _is_number(wanted.label or "") and names.find(header.cell(columns.label))
@@ -80,8 +80,8 @@ def _column(header: Row, role: str, typed: str) -> int:
 def _matches(header: Row, role: str, typed: str) -> list[int]:
     if _is_number(typed):
         return [int(typed) - 1] if 0 < int(typed) <= len(header.cells) else []
-    headings = (loosely(typed),) if typed else USUAL_HEADINGS[role]
-    return [at for at, cell in enumerate(header.cells) if loosely(cell) in headings]
+    headings = (loose_name(typed),) if typed else USUAL_HEADINGS[role]
+    return [at for at, cell in enumerate(header.cells) if loose_name(cell) in headings]
 
 
 def _is_number(typed: str) -> bool:

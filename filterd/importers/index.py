@@ -1,6 +1,7 @@
 """Reads an index: a `label path` line for each message. A fault is an InvalidInputError that names the line."""
 
 import csv
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,15 +43,15 @@ def _rows(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _entry(line: str, folder: Path) -> tuple[str, Path] | None:
-    """A path may hold any separator, so the right reading is the one that names a file."""
-    for label, name in _readings(line):
+    """A path may itself hold a separator, so each way to split the line is tried until one names a file."""
+    for label, name in _splits(line):
         for path in folder / name, folder / name.replace("\\", "/"):
-            if _exists(path):
+            if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
                 return label, path
     return None
 
 
-def _readings(line: str) -> Iterator[tuple[str, str]]:
+def _splits(line: str) -> Iterator[tuple[str, str]]:
     for separator in filter(line.__contains__, _SEPARATORS):
         cells = next(csv.reader([line.strip(separator)], delimiter=separator, skipinitialspace=True), [""])
         # A table may have more columns after the path.
@@ -59,14 +60,7 @@ def _readings(line: str) -> Iterator[tuple[str, str]]:
                 yield cells[0].strip(), name.strip()
 
 
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False
-
-
 def _fault(line: str) -> str:
-    for _, name in _readings(line):
+    for _, name in _splits(line):
         return f"there is no file {name[:200]!r} (a line is a label, then a path from the index's folder)"
     return "expected a label and then a path"

@@ -1,15 +1,15 @@
-"""A folder that holds a mailbox for each label. All names are checked at once; a fault is an InvalidInputError."""
+"""Lists a folder that holds a mailbox for each label. One InvalidInputError lists every name that is no label."""
 
 import re
 from pathlib import Path
 
 from filterd.errors import InvalidInputError
-from filterd.importers.label_names import LabelNames, loosely
+from filterd.importers.label_names import LabelNames, loose_name
 
 _MAILDIR_PARTS = ("cur", "new", "tmp")
 _AROUND_NAME = re.compile(r"\A\.?(?:inbox\.(?!mbo?x\Z))?|\.mbo?x\Z", re.IGNORECASE)
-_NO_TEAM = re.compile(r"(?:junk|spam|trash|deleted|sent|drafts?)(?: ?(?:e ?)?mail| items| messages)?(?:\..*)?")
-_NO_TEAM_LABELS = ("ham", "spam")
+# A mail reader's own folders are skipped, unless their label is ham or spam.
+_SPECIAL_USE = re.compile(r"(?:junk|spam|trash|deleted|sent|drafts?)(?: ?(?:e ?)?mail| items| messages)?(?:\..*)?")
 
 
 def read_label_folders(parent: Path, names: LabelNames) -> tuple[list[tuple[str, Path]], list[str]]:
@@ -17,7 +17,7 @@ def read_label_folders(parent: Path, names: LabelNames) -> tuple[list[tuple[str,
     taught, skipped, unknown = [], [], []
     for name, mailbox, has_mail in _mailboxes(parent):
         label = names.find(name)
-        if not has_mail or (_NO_TEAM.fullmatch(loosely(name)) and label not in _NO_TEAM_LABELS):
+        if not has_mail or (_SPECIAL_USE.fullmatch(loose_name(name)) and label not in ("ham", "spam")):
             skipped.append(name)
         elif label:
             taught.append((label, mailbox))

@@ -10,7 +10,7 @@ MOST_LISTED = 20
 
 
 class LabelNames:
-    """Letter case plays no part, and a space, `_` and `-` are alike.
+    """Finds a label by a name, ignoring case and taking a space, `_` and `-` as alike. `renamings` are from --map.
 
     >>> names = LabelNames(["billing", "tech_support"], ["Old name=Billing"])
     >>> names.find("Tech Support"), names.find("old-name"), names.find("sales")
@@ -19,14 +19,14 @@ class LabelNames:
 
     def __init__(self, labels: Sequence[str], renamings: Iterable[str] = (), *, skip_unknown: bool = False) -> None:
         self.labels, self.skip_unknown = labels, skip_unknown
-        keys = [loosely(label) for label in labels]
+        keys = [loose_name(label) for label in labels]
         self._exact = {label.casefold(): label for label in labels}
         self._loose = {key: label for key, label in zip(keys, labels, strict=True) if keys.count(key) == 1}
         self._renamed: dict[str, str] = {}
         self._renamed = dict(map(self._renaming, renamings))
 
     def find(self, name: str) -> str | None:
-        key = loosely(name)
+        key = loose_name(name)
         return self._renamed.get(key) or self._exact.get(name.strip().casefold()) or self._loose.get(key)
 
     def unknown(self, place: str, names: Sequence[str]) -> InvalidInputError:
@@ -37,12 +37,12 @@ class LabelNames:
 
     def _renaming(self, typed: str) -> tuple[str, str]:
         old, _, new = typed.rpartition("=")
-        if not loosely(old) or not (label := self.find(new)):
+        if not loose_name(old) or not (label := self.find(new)):
             raise InvalidInputError(f"--map {typed[:80]!r} is not NAME=LABEL; the labels are {listed(self.labels)}")
-        return loosely(old), label
+        return loose_name(old), label
 
 
-def loosely(name: str) -> str:
+def loose_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 

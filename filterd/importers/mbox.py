@@ -19,7 +19,7 @@ _LAST_BLANK_LINE = re.compile(rb"(?<=\n)\r?\n\Z")
 
 
 class Source(NamedTuple):
-    """`name` is for people to read."""
+    """A message's bytes, and a `name` that tells a person where it came from."""
 
     name: str
     raw: bytes

@@ -24,7 +24,7 @@ class Ticket(NamedTuple):
         if self.subject:
             return read_message(b"Subject: %b\n\n%b" % (self.subject, self.text))
         as_text, id = read_message(b"\n" + self.text), read_message(self.text).id
-        # An id leaves out fields such as "Status: lost", so all texts that are only that would be one lesson.
+        # An id ignores most headers, so all texts that look like one, such as "Status: lost", would share an id.
         return as_text if id == _EMPTY_ID else Message(id, as_text.excerpt)
 
 

@@ -18,8 +18,6 @@ _SEPARATORS = "\t;,"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n ])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
-IsLandmark = Callable[[str], bool]
-
 
 class Row(NamedTuple):
     """`number` is as a spreadsheet shows it, and `line` as an editor does."""
@@ -35,15 +33,15 @@ class Row(NamedTuple):
         return f"row {self.number}" + (f" (line {self.line})" if self.line != self.number else "")
 
 
-def read_table(path: Path, encoding: str, is_landmark: IsLandmark) -> list[Row]:
-    """Rows that are not blank. A landmark is a cell that is expected, such as a label: it shows where cells end."""
+def read_table(path: Path, encoding: str, is_known: Callable[[str], bool]) -> list[Row]:
+    """The rows that are not blank. `is_known` recognises a label or a heading, which helps to find the separator."""
     text = _text(path, encoding)
     lines = StringIO(text, newline="").readlines()
     csv.field_size_limit(MAX_FILE_BYTES)
     if declared := _SEPARATOR_LINE.match(text):
-        return list(_rows(lines, 1, declared[1], is_landmark))
-    separator = max(_SEPARATORS, key=lambda each: _fit(lines, each, is_landmark))
-    return list(_rows(lines, 0, separator, is_landmark))
+        return list(_rows(lines, 1, declared[1], is_known))
+    separator = max(_SEPARATORS, key=lambda each: _separator_score(lines, each, is_known))
+    return list(_rows(lines, 0, separator, is_known))
 
 
 def _text(path: Path, encoding: str) -> str:
@@ -74,15 +72,15 @@ def _bytes(path: Path) -> bytes:
     return raw
 
 
-def _fit(lines: list[str], separator: str, is_landmark: IsLandmark) -> tuple[int, int]:
+def _separator_score(lines: list[str], separator: str, is_known: Callable[[str], bool]) -> tuple[int, int]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     divided = list(islice((cells for cells in islice(reader, 20 * OPENING_ROWS) if cells[1:]), OPENING_ROWS))
-    return sum(any(map(is_landmark, cells)) for cells in divided), len(divided)
+    return sum(any(map(is_known, cells)) for cells in divided), len(divided)
 
 
-def _rows(lines: list[str], first: int, separator: str, is_landmark: IsLandmark) -> Iterator[Row]:
+def _rows(lines: list[str], first: int, separator: str, is_known: Callable[[str], bool]) -> Iterator[Row]:
     def is_a_row(line: str) -> bool:
-        return separator in line and any(is_landmark(cell.strip('"')) for cell in line.strip().split(separator))
+        return separator in line and any(is_known(cell.strip('"')) for cell in line.strip().split(separator))
 
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
     start = first

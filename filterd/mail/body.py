@@ -30,8 +30,8 @@ _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2}
 
 
 def read_body(raw: bytes, root: Part, replies: bool) -> tuple[str, tuple[str, ...], tuple[str, ...], str, str]:
-    """All of an excerpt but its headers."""
-    view = _View(raw)
+    """The fields of an Excerpt after `headers`: text, urls, structure, new_text and quoted."""
+    view = _VisibleText(raw)
     if prose := root.head.prose():
         view.add(decode_header(prose[:TEXT_START_CHARACTERS]))
     view.show(root)
@@ -45,7 +45,7 @@ def read_body(raw: bytes, root: Part, replies: bool) -> tuple[str, tuple[str, ..
     return _clipped(text), find_urls(view.links, text), facts, new, quoted
 
 
-class _View:
+class _VisibleText:
     """Gathers the parts that a mail reader would display. `plain` has them as plain text, with their lines."""
 
     def __init__(self, raw: bytes) -> None:
@@ -75,7 +75,7 @@ class _View:
                 self.show(child)
 
     def _show_best(self, alternatives: list[Part]) -> None:
-        """Readers prefer HTML, and then the last (RFC 2046 section 5.1.4). One that shows nothing is passed over."""
+        """Readers prefer HTML, and then the last (RFC 2046 section 5.1.4). An empty alternative is skipped."""
         shown = len(self.words) + len(self.links)
         for part in sorted(alternatives, key=_preference)[::-1]:
             self.show(part)

@@ -38,32 +38,27 @@ _ENVELOPE_LINE = re.compile(
 
 
 class HeaderBlock:
-    """The block that begins at `start`. `end` is the offset of the line after it, and `body` is past a blank one."""
-
-    __slots__ = ("_lines", "_lower", "body", "end")
+    """The fields that begin at `start`. `end` is the offset just past them, and `body` is past the blank line too."""
 
     def __init__(self, raw: bytes, start: int, end: int) -> None:
         self.end = _block_end(raw, start, end)
         blank_line = 2 if raw.startswith(b"\r\n", self.end, end) else raw.startswith((b"\n", b"\r"), self.end, end)
         self.body = self.end + blank_line
         block = b"\n" + scan.with_line_feeds(raw[start : min(self.end, start + MAX_HEAD_BYTES)])
-        block = _FOLD.sub(b" ", block.replace(BOM_UTF8, b"") if b"\xef" in block else block)
+        block = _FOLD.sub(b" ", block.replace(BOM_UTF8, b""))
         self._lines = block.decode("latin-1")
         self._lower = block.lower()
 
     def get(self, name: str) -> str:
         """The value of the first field of this lower-case name, or an empty string."""
-        opening, field = _field_named(name)
-        # Most names that are asked for are absent, and `find` shows that faster than a pattern does.
-        if (at := self._lower.find(opening)) >= 0 and (match := field.search(self._lower, at)):
-            return self._lines[match.start(1) : match.end()]
-        return ""
+        match = _field_pattern(name).search(self._lower)
+        return self._lines[match.start(1) : match.end()] if match else ""
 
     def lines(self, limit: int) -> list[str]:
         return self._lines.split("\n", limit + 1)[1 : limit + 1]
 
     def prose(self) -> str:
-        """The start of a plain text, such as "Refund: I paid twice", that only looks like a message's fields."""
+        """The lines that are really text, such as "Refund: I paid twice", if there is no Subject and no From."""
         if self.get("subject") or self.get("from"):
             return ""
         return " ".join(line for line in self.lines(MAX_PROSE_LINES) if line and not _USUAL_NAME.match(line))
@@ -90,6 +85,5 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
 
 
 @cache
-def _field_named(name: str) -> tuple[bytes, re.Pattern[bytes]]:
-    opening = f"\n{name}".encode()
-    return opening, re.compile(rb"%b[ \t]*:[ \t]*(.*)" % opening)
+def _field_pattern(name: str) -> re.Pattern[bytes]:
+    return re.compile(rb"\n%b[ \t]*:[ \t]*(.*)" % name.encode())

@@ -1,17 +1,17 @@
-"""The headers that the model reads: decoded, bounded, and without what filters, mail stores and clocks put there."""
+"""Decodes a message's headers for its excerpt, within limits. Dates, and what filters and stores add, are dropped."""
 
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from filterd.config.header_names import LEFT_OUT
+from filterd.config.conditions import IGNORED_HEADERS
 from filterd.mail.decoding import decode_header
 from filterd.mail.header_block import MAX_HEAD_BYTES, HeaderBlock
 
 MAX_HEADERS = 500
 MAX_VALUE_BYTES = 2000
 MAX_TOTAL_CHARACTERS = 32_000
-# Ends a From or an Authentication-Results that the excerpt may not hold in full, so that no rule trusts it.
+# Appended to a From or an Authentication-Results that may be incomplete, so that no rule trusts it.
 CUT = " …"
 
 # These are read even when a flood of other fields comes first.
@@ -19,8 +19,8 @@ _ESSENTIAL = ("from", "subject")
 _SIGNATURES = {"dkim-signature", "x-google-dkim-signature", "domainkey-signature", "arc-seal", "arc-message-signature"}
 # What gives From its structure: brackets, quotes, escapes and addresses.
 _FROM_SYNTAX = re.compile(r'((?<![^\s<>])[^\s<>@]*+@[^\s<>]*+|<[^<>]*+>?|\\.?|[>()"@])')
-# The model and the rules read these full-width forms as the plain ones, but they are not syntax.
-_DISARMED = str.maketrans('<>()"\\@', "＜＞（）＂＼＠")
+# In a decoded name, syntax becomes its full-width form, which tokenizes the same but cannot pass for an address.
+_FULL_WIDTH = str.maketrans('<>()"\\@', "＜＞（）＂＼＠")
 _VERDICT = r"(?:(?:possible|probable|probably|suspected|likely) )?(?:spam|junk)(?:[ :?(=-]{1,3}[\d./]{1,12}\)?|\?)?"
 _FILTER_TAGS = re.compile(rf"(?:\s*(?:\*+ ?{_VERDICT} ?\*+|[\[{{(] ?{_VERDICT} ?[\]}})]:?))+", re.IGNORECASE)
 
@@ -30,16 +30,16 @@ def read_headers(head: HeaderBlock) -> tuple[tuple[str, str], ...]:
     lines = head.lines(MAX_HEADERS)
     for line in lines:
         written_name, _, value = line.partition(":")
-        name, read = _reading_of(written_name[:100])
+        name, decode = _name_and_decoder(written_name[:100])
         if name:
-            text = read(value)
+            text = decode(value)
             headers.append((name, text))
             room -= len(text)
             if room < 0:
                 break
     if room < 0 or len(lines) == MAX_HEADERS or head.end > MAX_HEAD_BYTES:
         missing = [name for name in _ESSENTIAL if name not in dict(headers)]
-        headers += [(name, _READERS[name](value)) for name in missing if (value := head.get(name))]
+        headers += [(name, _DECODERS[name](value)) for name in missing if (value := head.get(name))]
         # A second From may stand among the fields that were not read.
         headers = [(name, text + CUT if name == "from" else text) for name, text in headers]
     return tuple(headers)
@@ -55,10 +55,10 @@ def without_filter_tags(subject: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _reading_of(written_name: str) -> tuple[str, Callable[[str], str]]:
-    """The name under which it is kept, which is empty if it is left out, and what makes its value readable."""
+def _name_and_decoder(written_name: str) -> tuple[str, Callable[[str], str]]:
+    """The header's lower-case name, which is empty if the header is ignored, and the decoder of its value."""
     name = written_name.rstrip().lower()
-    return "" if LEFT_OUT.fullmatch(name) else name, _READERS.get(name, _text)
+    return "" if IGNORED_HEADERS.fullmatch(name) else name, _DECODERS.get(name, _text)
 
 
 def _text(value: str) -> str:
@@ -70,12 +70,12 @@ def _received(value: str) -> str:
 
 
 def _signature(value: str) -> str:
-    before, _, signature = value.partition(" b=")  # It is random bytes, and can be a third of a packed excerpt.
+    before, _, signature = value.partition(" b=")  # b= is random, and can be a third of a packed excerpt.
     return _text(before + signature.partition(";")[2])
 
 
-def _for_rules(read: Callable[[str], str], value: str) -> str:
-    return read(value[:MAX_VALUE_BYTES]).strip(" \t") + CUT * (len(value) > MAX_VALUE_BYTES)
+def _marking_cut(decode: Callable[[str], str], value: str) -> str:
+    return decode(value[:MAX_VALUE_BYTES]).strip(" \t") + CUT * (len(value) > MAX_VALUE_BYTES)
 
 
 def _read_from(value: str) -> str:
@@ -87,7 +87,7 @@ def _read_from(value: str) -> str:
     if value.isascii() and "=?" not in value:
         return value
     pieces = _FROM_SYNTAX.split(value)
-    pieces[::2] = [decode_header(name).translate(_DISARMED) for name in pieces[::2]]
+    pieces[::2] = [decode_header(name).translate(_FULL_WIDTH) for name in pieces[::2]]
     pieces[1::2] = map(_as_written, pieces[1::2])
     return "".join(pieces)
 
@@ -96,10 +96,10 @@ def _as_written(value: str) -> str:
     return value.encode("latin-1").decode(errors="replace")
 
 
-_READERS: dict[str, Callable[[str], str]] = {
+_DECODERS: dict[str, Callable[[str], str]] = {
     "subject": lambda value: without_filter_tags(_text(value)),
-    "from": partial(_for_rules, _read_from),
-    "authentication-results": partial(_for_rules, _as_written),
+    "from": partial(_marking_cut, _read_from),
+    "authentication-results": partial(_marking_cut, _as_written),
     "received": _received,
     **dict.fromkeys(_SIGNATURES, _signature),
 }

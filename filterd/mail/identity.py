@@ -1,4 +1,4 @@
-"""A message's id: a digest of what delivery leaves alone, so that the copy in a mailbox is the message that was scored.
+"""A message's id: a digest of what delivery never changes, so that a mailbox's copy has the id that was scored.
 
 It covers the sender, the subject less a filter's tag, and the whole body. Folding, line ends, mbox quoting and blank
 lines around the body play no part.

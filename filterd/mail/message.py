@@ -4,7 +4,7 @@ import msgspec
 
 
 class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Every string is valid Unicode, with no lone surrogate.
+    """The part of a message that is scored and stored. Every string is valid Unicode, with no lone surrogate.
 
     `headers` are (lower-case name, decoded and unfolded value), in order. `text` is the start of what a reader sees.
     `structure` has one item, without white space, for each fact about the MIME tree and the HTML.
@@ -19,10 +19,7 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     quoted: str = ""
 
     def header(self, name: str) -> str:
-        for found, value in self.headers:
-            if found == name:
-                return value
-        return ""
+        return next((value for found, value in self.headers if found == name), "")
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
@@ -31,7 +28,7 @@ class Message(msgspec.Struct, frozen=True, gc=False):
 
 
 class Envelope(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """An unknown value is empty, and so is the null sender.
+    """What the mail server says of a message. An unknown value is empty, and so is the null sender.
 
     `original_recipients` runs beside `recipients`: each one's ORCPT address. `client` is the address of the host that
     sent the message to the site. `user` is who logged in to send it, as the mail server says, and never a header.

@@ -5,7 +5,6 @@ Broken structure is read as a mail reader shows it. Past a limit, the tree holds
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from urllib.parse import unquote
 
 import msgspec
@@ -31,7 +30,7 @@ _DELIMITER_END = re.compile(rb"(--)|[ \t]{0,998}+(?:\r\n?|\n|\Z)")
 
 
 class Part(msgspec.Struct):
-    """`raw[start:end]` is the body, still in its transfer encoding."""
+    """A MIME part. `raw[start:end]` is its body, still in its transfer encoding."""
 
     head: HeaderBlock
     media_type: str
@@ -117,7 +116,6 @@ class _Walker:
                 yield found - (2 if raw.endswith(b"\r\n", 0, found) else 1), rest.end(), bool(rest[1])
 
 
-@lru_cache(maxsize=256)
 def _content_type(value: str) -> tuple[str, Mapping[str, str]]:
     named = _MEDIA_TYPE.match(value)
     return f"{named[1]}/{named[2]}".lower() if named else "", _parameters(value)

@@ -10,13 +10,13 @@ MAX_MARKS = 200
 # Stands for the start of an attached message.
 ENCLOSURE = "\n-- Forwarded message --\n"
 
-# "FYI" or "+1" says nothing of the matter.
+# Shorter new text, such as "FYI" or "+1", does not say what the message is about.
 _MIN_NEW_CHARACTERS = 5
 _WROTE = r"(?:wrote|writes|écrit|escribió|escreveu|scritto)\s? | (?:schrieb|schreef|skrev)\b[^:\n]{0,100}+"
-# It gives a date or an address, and may be wrapped once.
+# A line such as "On DATE, NAME wrote:". It holds a date or an address, and may be wrapped once.
 _ATTRIBUTION = rf"""(?:On|In|Am|Le|El|Em|Il|Op|Den)\ (?=.{{0,80}}[\d@]) (?:.{{0,200}}+(?<![.?!])(?<![.?!]\r)\n)??
                     .{{0,200}}? \b(?:{_WROTE}): [^\S\n]*+ $"""
-# It opens with a literal and gives up on most lines at their first character, so plain text costs little.
+# The start of a quote, an earlier message or a signature. Most lines fail at their first character, which is fast.
 _MARK = re.compile(
     rf"""\n[ \t]{{0,20}}+ (?=[->|*A-Z]) (?:
         (?P<quote> (?:{_ATTRIBUTION}\s*+)? \|?>(?!From\ ).*+ (?:\n[ \t]*+\|?>.*+)*+ )
@@ -38,7 +38,7 @@ _MARK = re.compile(
 def split_reply(text: str) -> tuple[str, str]:
     r"""The new text and the quoted text. Both are empty where nothing is set apart, or only a signature is there.
 
-    Of a bare forward, the new text is that of the message which it forwards. A quote that stands alone is new.
+    If the sender added nothing, the forwarded or quoted text counts as new.
 
     >>> [part.split() for part in split_reply("> Is it paid?\nYes, today.\n-- \nAccounts")]
     [['Yes,', 'today.'], ['>', 'Is', 'it', 'paid?']]

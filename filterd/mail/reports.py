@@ -1,4 +1,4 @@
-"""Reads what a person's mail says about other mail: the messages attached to it, and an ARF report's verdict.
+"""Reads mail that a user sends: the messages that it reports by attachment or ARF, or else the user's own words.
 
 Any bytes can be read. A message inside an enclosed message is part of that one, and is not reported by itself.
 """
@@ -22,14 +22,14 @@ _RELAYED_BY = ("resent-from", "resent-to", "x-forwarded-message-id", "x-filterd-
 
 
 class Enclosure(NamedTuple):
-    """`copy` is None if only headers were enclosed. `stamped_id` is their X-Filterd-Id, or empty."""
+    """An attached message. `copy` is None if only headers were attached. `stamped_id` is its X-Filterd-Id, or empty."""
 
     copy: Message | None
     stamped_id: str
 
 
 class Report(NamedTuple):
-    """`feedback_type` is None unless it is ARF (RFC 5965). `is_whole` is false past the limit on MIME parts."""
+    """Mail that reports other mail. Only ARF (RFC 5965) has a `feedback_type`. `is_whole` is false past MAX_PARTS."""
 
     enclosures: list[Enclosure]
     feedback_type: str | None
@@ -41,7 +41,7 @@ def read_report(raw: bytes) -> Report:
     parts = list(_own_parts(root))
     feedback = (_feedback_type(_content(raw, part)) for part in parts if part.media_type == "message/feedback-report")
     enclosures = [_enclosure(_content(raw, part), part) for part in parts if _is_enclosure(part)]
-    return Report(enclosures, next(feedback, None), sum(1 for _ in root.walk()) < mime.MAX_PARTS)
+    return Report(enclosures, next(feedback, None), len(root.walk()) < mime.MAX_PARTS)
 
 
 def read_own_words(raw: bytes) -> Message | None:

@@ -1,4 +1,4 @@
-"""Searches of a message's bytes, a window at a time, so that a thread with 50 MB to read lets the others run."""
+"""Searches a message's bytes a window at a time. A search holds the GIL, so one over 50 MB would stall the worker."""
 
 import re
 
@@ -18,9 +18,10 @@ def search(pattern: re.Pattern[bytes], raw: bytes, start: int, end: int) -> re.M
 
 
 def find(needle: bytes, raw: bytes, start: int, end: int) -> int:
-    """The offset of the first `needle`, or `end` if there is none. One byte is found thirty times faster than two."""
+    """The offset of the first `needle`, or `end` if there is none."""
     while start < end:
         stop = min(end, start + WINDOW + len(needle))
+        # One byte is found thirty times faster than several, and base64 never holds a delimiter's first byte.
         if (first := raw.find(needle[0], start, stop)) >= 0 and (found := raw.find(needle, first, stop)) >= 0:
             return found
         start += WINDOW

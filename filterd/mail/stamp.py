@@ -27,7 +27,7 @@ class Spliced(NamedTuple):
         return b"".join(self)
 
 
-class _Fields:
+class _FieldRemover:
     """Removes the fields whose names match, with their folded lines."""
 
     def __init__(self, names: bytes) -> None:
@@ -43,8 +43,8 @@ class _Fields:
         return block[1:]
 
 
-_OURS = _Fields(rb"x-filterd-[!-9;-~]*+")
-_VERDICTS = _Fields(rb"x-(?:filterd-[!-9;-~]*+|spam-flag|spam-status)")
+_OURS = _FieldRemover(rb"x-filterd-[!-9;-~]*+")
+_VERDICTS = _FieldRemover(rb"x-(?:filterd-[!-9;-~]*+|spam-flag|spam-status)")
 
 
 def stamp(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = False) -> bytes:
@@ -69,7 +69,7 @@ def splice(raw: bytes, headers: Sequence[tuple[str, str]], *, shadow: bool = Fal
 
 
 def may_bear_verdicts(fields: bytes) -> bool:
-    """False only if `stamp` would take nothing out of them."""
+    """A quick test. If it is false, `stamp` would remove none of these fields."""
     lower = fields.lower()
     return b"x-spam-" in lower or b"x-filterd-" in lower
 
@@ -84,7 +84,7 @@ def _runs_of_fields(raw: bytes, start: int, end: int) -> Iterator[bytes]:
 
 
 def _first_blank_line(raw: bytes, start: int) -> int:
-    """A mail store reads fields up to here, even past a line that is not one."""
+    """A mail store reads headers up to the first blank line, even past a malformed one."""
     if raw.startswith((b"\n", b"\r\n"), start):
         return start
     match = scan.search(_BLANK_LINE, raw, start, len(raw))

@@ -1,6 +1,6 @@
 """Puts a tag before a message's subject, once. The subject's own bytes stay, encoded or not, and so does the id.
 
-Where a tag could change the id there is none: on an enormous subject, one beside a bare CR, or text without fields.
+No tag is added where it could change the id: to an enormous subject, one beside a bare CR, or text without headers.
 """
 
 import re
@@ -17,7 +17,7 @@ _SUBJECT = re.compile(rb"^subject[ \t]*+:((?:[^\r\n]++|\r?\n[ \t])*+)(\r(?!\n))?
 
 
 class TaggedSubject(NamedTuple):
-    """`value` is all that follows the colon. `span` is where the old value lies, if the message has one."""
+    """The new Subject: `value` is all that follows the colon, and `span` is where the old value lies, if any."""
 
     value: bytes
     span: tuple[int, int] | None
@@ -27,7 +27,7 @@ def tagged_subject(raw: bytes, tag: str) -> TaggedSubject | None:
     start = message_start(raw)
     head = HeaderBlock(raw, start, len(raw))
     subject, field = head.get("subject"), _SUBJECT.search(raw, start, head.end)
-    if len(subject) > MAX_SUBJECT_BYTES or head.prose() or _bears(subject, tag) or (field[2] if field else subject):
+    if len(subject) > MAX_SUBJECT_BYTES or head.prose() or _has_tag(subject, tag) or (field[2] if field else subject):
         return None
     old = field[1].lstrip() if field else b""
     return TaggedSubject(b" " + tag.encode() + (old and b" " + old), field.span(1) if field else None)
@@ -47,6 +47,6 @@ def splice_and_tag(raw: bytes, headers: list[tuple[str, str]], tag: str) -> Spli
     return splice(raw, headers)
 
 
-def _bears(subject: str, tag: str) -> bool:
+def _has_tag(subject: str, tag: str) -> bool:
     text = decode_header(subject)
     return tag.lower() in text.removesuffix(without_filter_tags(text)).lower()

@@ -1,4 +1,4 @@
-"""The addresses that a message points to. They are only ever text: none is fetched or resolved."""
+"""Finds the URLs in a message. They are only ever text: none is fetched or resolved."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,8 +21,6 @@ def find_urls(links: Sequence[str], text: str) -> tuple[str, ...]:
     >>> find_urls(["cid:logo", " https://example.org/a "], "See www.example.org, or (HTTP://example.org/b).")
     ('https://example.org/a', 'HTTP://example.org/b', 'www.example.org')
     """
-    if not (links or "/" in text or "www." in text):
-        return ()
     linked = ("".join(link[: 2 * MAX_URL_CHARACTERS].split()) for link in links)
     urls: dict[str, None] = {}
     for url in islice(chain(filter(_LINK.match, linked), _spelled_out(text)), _MAX_CANDIDATES):

@@ -1,16 +1,19 @@
-"""A classifier's rules, ready to be tried on mail. Any message can be tried, in bounded time; threads may share one."""
+"""Matches a classifier's rules against a message. It takes bounded time on any message, and is thread-safe."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from ipaddress import ip_address
 from typing import NamedTuple
 
-from filterd.config.conditions import Condition
+from filterd.config.canonical import fold, network_bits, words
+from filterd.config.conditions import Condition, Kind
 from filterd.config.rules import Conditions, Rules
 from filterd.mail.message import Envelope, Excerpt
-from filterd.rules.matcher import Matcher
+from filterd.rules.senders import claimed_senders, proven_sender, with_domains
 
 
 class Rule(NamedTuple):
-    """Without a weight the rule is ordered, and decides. A weight is natural log-odds, added to the label's score."""
+    """A rule with no `weight` decides the verdict. A weight is natural log-odds, added to the label's score."""
 
     name: str
     label: str
@@ -28,12 +31,12 @@ class Rulebook:
     def __init__(self, configs: Rules, labels: Sequence[str], authserv_id: str) -> None:
         self.rules = tuple(Rule(config.name, config.label_among(labels), config.weight) for config in configs)
         self._conditions = [config.conditions(labels) for config in configs]
-        self._matcher = Matcher(
+        self._matcher = _Matcher(
             (each for lists in self._conditions for listed in lists for each in listed), authserv_id
         )
 
     def fired(self, excerpt: Excerpt, envelope: Envelope) -> tuple[Rule, ...]:
-        """The first ordered rule that matches, alone; or else every weighted rule that matches."""
+        """The first matching rule that has no weight, alone; or else every weighted rule that matches."""
         if not self.rules:
             return ()
         met = self._matcher.met(excerpt, envelope)
@@ -44,3 +47,84 @@ class Rulebook:
 def _hold(conditions: Conditions, met: set[Condition]) -> bool:
     has, has_any, but_not = conditions
     return has <= met and not (has_any and has_any.isdisjoint(met)) and but_not.isdisjoint(met)
+
+
+class _Matcher:
+    """Finds the conditions that a message meets. It reads only the parts that some condition asks about."""
+
+    def __init__(self, conditions: Iterable[Condition], authserv_id: str) -> None:
+        values: dict[Kind, set[str]] = {kind: set() for kind in Kind}
+        self._by_header: dict[str, set[Condition]] = defaultdict(set)
+        for condition in conditions:
+            values[condition.kind].add(condition.value)
+            if condition.kind is Kind.HEADER:
+                self._by_header[condition.header].add(condition)
+        self._kinds = {kind for kind in Kind if values[kind]}
+        self._anywhere = _Phrases(values[Kind.WORDS])
+        self._in_subject = _Phrases(values[Kind.SUBJECT])
+        self._network_lengths = set(map(len, values[Kind.CLIENT]))
+        self._authserv_id = authserv_id
+
+    def met(self, excerpt: Excerpt, envelope: Envelope) -> set[Condition]:
+        """The result may hold conditions that no rule has, such as each parent domain of the sender's."""
+        return {
+            *self._words(excerpt),
+            *self._headers(excerpt),
+            *self._senders(excerpt, envelope),
+            *self._networks(envelope.client),
+        }
+
+    def _words(self, excerpt: Excerpt) -> Iterator[Condition]:
+        subject = excerpt.header("subject")
+        for phrase in {*self._anywhere.found_in(subject), *self._anywhere.found_in(excerpt.text)}:
+            yield Condition(Kind.WORDS, phrase)
+        for phrase in self._in_subject.found_in(subject):
+            yield Condition(Kind.SUBJECT, phrase)
+
+    def _headers(self, excerpt: Excerpt) -> Iterator[Condition]:
+        for name, conditions in self._by_header.items():
+            if values := [fold(value) for found, value in excerpt.headers if found == name]:
+                text = "\n".join(values)
+                yield from (condition for condition in conditions if condition.value in text)
+
+    def _senders(self, excerpt: Excerpt, envelope: Envelope) -> Iterator[Condition]:
+        if Kind.SENDER in self._kinds:
+            for claimed in claimed_senders(excerpt, envelope):
+                yield from (Condition(Kind.SENDER, name) for name in with_domains(claimed))
+        if Kind.PROVEN_SENDER in self._kinds and (proven := proven_sender(excerpt, self._authserv_id)):
+            yield from (Condition(Kind.PROVEN_SENDER, name) for name in with_domains(proven))
+
+    def _networks(self, client: str) -> list[Condition]:
+        if not self._network_lengths:
+            return []
+        try:
+            bits = network_bits(ip_address(client))
+        except ValueError:
+            return []
+        return [Condition(Kind.CLIENT, bits[:length]) for length in self._network_lengths]
+
+
+class _Phrases:
+    """Finds any number of phrases in one pass over a text.
+
+    >>> list(_Phrases(["past due", "due", "paid"]).found_in("Past due, not unpaid"))
+    ['past due', 'due']
+    """
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._whole = frozenset(phrases)
+        self._prefixes = {
+            " ".join(parts[: last + 1]) for parts in map(str.split, self._whole) for last in range(len(parts))
+        }
+
+    def found_in(self, text: str) -> Iterator[str]:
+        if not self._whole:
+            return
+        # The empty word ends every phrase.
+        read = [*words(text), ""]
+        for position, phrase in enumerate(read):
+            while phrase in self._prefixes:
+                if phrase in self._whole:
+                    yield phrase
+                position += 1
+                phrase = f"{phrase} {read[position]}"

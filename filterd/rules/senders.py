@@ -1,23 +1,32 @@
-"""Who sent a message: the addresses that it claims, read leniently, and the one that it proves, read strictly."""
+"""Who sent a message: the addresses that it claims, and the one that DMARC proves.
+
+Claims are read leniently, so that a malformed From cannot slip past a rule that blocks. Proof is read strictly: a From
+or an Authentication-Results (RFC 8601) that is truncated, malformed or ambiguous proves nothing.
+"""
 
 import re
 from collections.abc import Iterator
 
-from filterd.config.spelling import mail_address
+from filterd.config.canonical import domain_name, mail_address
+from filterd.mail.headers import CUT
 from filterd.mail.message import Envelope, Excerpt
-from filterd.rules.comments import QUOTED, without_comments
-from filterd.rules.dmarc import dmarc_passed
 
 _MAX_CLAIMED = 20
 _MAX_DOMAIN_LABELS = 127
 
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _ATOM = r'[^\s"<>@,;:()\\]++'
-_ADDRESS = rf"(?:{QUOTED}|{_ATOM})@{_ATOM}"
-_ONE_MAILBOX = re.compile(rf'\s*+(?:(?:{QUOTED}|[^"<>@])*+<({_ADDRESS})>|({_ADDRESS}))\s*+')
-_MAILBOX = re.compile(rf"(?:{QUOTED}|[^,;])++")
+_ADDRESS = rf"(?:{_QUOTED}|{_ATOM})@{_ATOM}"
+_ONE_MAILBOX = re.compile(rf'\s*+(?:(?:{_QUOTED}|[^"<>@])*+<({_ADDRESS})>|({_ADDRESS}))\s*+')
+_MAILBOX = re.compile(rf"(?:{_QUOTED}|[^,;])++")
 # Quoted strings and atoms are matched only to step over them.
-_ADDRESSES = re.compile(rf"<\s*+({_ADDRESS})|({_ADDRESS})|{QUOTED}|{_ATOM}")
+_ADDRESSES = re.compile(rf"<\s*+({_ADDRESS})|({_ADDRESS})|{_QUOTED}|{_ATOM}")
 _SPACED_AT = re.compile(r" ?@ ?")
+
+_COMMENT_PIECE = re.compile(r'\\.?|["()]|[^"()\\]+', re.DOTALL)
+_SPACES = re.compile(r"[ \t]+")
+_SPACED_SIGN = re.compile(r" ?([=/]|\.(?= ?from)) ?")
+_WORD = re.compile(rf'(?:{_QUOTED}|[^ ";])++|;')
 
 
 def claimed_senders(excerpt: Excerpt, envelope: Envelope) -> list[str]:
@@ -31,12 +40,12 @@ def claimed_senders(excerpt: Excerpt, envelope: Envelope) -> list[str]:
 def proven_sender(excerpt: Excerpt, authserv_id: str) -> str | None:
     """The only address of the only From, if the topmost Authentication-Results passes its domain."""
     headers = _from_headers(excerpt)
-    mailbox = len(headers) == 1 and _ONE_MAILBOX.fullmatch(without_comments(headers[0]) or "")
+    mailbox = len(headers) == 1 and _ONE_MAILBOX.fullmatch(_without_comments(headers[0]) or "")
     if not mailbox:
         return None
     address = mail_address(mailbox[1] or mailbox[2])
     domain = address.rpartition("@")[2]
-    return address if dmarc_passed(excerpt.header("authentication-results"), authserv_id, domain) else None
+    return address if _dmarc_passed(excerpt.header("authentication-results"), authserv_id, domain) else None
 
 
 def with_domains(address: str) -> list[str]:
@@ -49,9 +58,9 @@ def with_domains(address: str) -> list[str]:
 
 
 def _addresses(header: str) -> Iterator[str]:
-    text = without_comments(header)
+    text = _without_comments(header)
     if text is None:
-        # An open comment must not swallow the address, nor an open quote be searched again at each escaped one.
+        # Keep an unclosed comment, which may hold the address. Drop escapes, which make the search quadratic.
         text = header.replace("\\", "")
     for mailbox in _MAILBOX.findall(_SPACED_AT.sub("@", " ".join(text.split()))):
         found = _ADDRESSES.findall(mailbox)
@@ -60,3 +69,62 @@ def _addresses(header: str) -> Iterator[str]:
 
 def _from_headers(excerpt: Excerpt) -> list[str]:
     return [value for name, value in excerpt.headers if name == "from"]
+
+
+def _dmarc_passed(header: str, authserv_id: str, domain: str) -> bool:
+    """Whether the server of this name wrote the header, and its every DMARC result is a pass for `domain`.
+
+    >>> _dmarc_passed("mx.example.org; dmarc=pass (p=none) header.from=example.org", "mx.example.org", "example.org")
+    True
+    """
+    server, *results = _statements(_without_comments(header.lower()) or "")
+    if header.endswith(CUT) or not _is_our_server(server, authserv_id):
+        return False
+    dmarc = [words for words in results if words and re.match(r"dmarc[=/]", words[0])]
+    return bool(dmarc) and all(_is_pass(words, domain) for words in dmarc)
+
+
+def _statements(text: str) -> list[list[str]]:
+    """The words between semicolons. A `name=value` is one word."""
+    statements: list[list[str]] = [[]]
+    for word in _WORD.findall(_SPACED_SIGN.sub(r"\1", _SPACES.sub(" ", text))):
+        if word == ";":
+            statements.append([])
+        else:
+            statements[-1].append(word)
+    return statements
+
+
+def _is_our_server(server: list[str], authserv_id: str) -> bool:
+    # RFC 8601 section 2.6: a header of an unknown version must be ignored.
+    return bool(server) and _unquoted(server[0]) == authserv_id.strip().lower() != "" and server[1:] in ([], ["1"])
+
+
+def _is_pass(words: list[str], domain: str) -> bool:
+    checked = [word.removeprefix("header.from=") for word in words if word.startswith("header.from=")]
+    return words[0] in ("dmarc=pass", "dmarc/1=pass") and {domain_name(_unquoted(name)) for name in checked} == {domain}
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if re.fullmatch(_QUOTED, word) else word
+
+
+def _without_comments(value: str) -> str | None:
+    """The value with a space for each comment (RFC 5322 section 3.2), or None if a comment or a quote is malformed.
+
+    >>> _without_comments('a(b (c) ")"(d)"')
+    'a "(d)"'
+    """
+    kept, depth, quoted = [], 0, False
+    for piece in _COMMENT_PIECE.findall(value):
+        if depth:
+            depth += (piece == "(") - (piece == ")")
+        elif piece == "(" and not quoted:
+            depth = 1
+            kept.append(" ")
+        elif piece[0] in ")\\" and not quoted:
+            return None
+        else:
+            quoted ^= piece == '"'
+            kept.append(piece)
+    return None if depth or quoted else "".join(kept)

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.features.layout import MAX_CHARACTERS
 from filterd.features.naming import name_slots
 from filterd.features.presets import FIELDS, PRESETS
-from filterd.features.spans import find_spans
+from filterd.features.spans import MAX_CHARACTERS, find_spans
 from filterd.features.tokenizer import FEATURE_VERSION, tokenize
 from filterd.mail.message import Excerpt
 
