@@ -1,38 +1,53 @@
 """The command line. A failure is a non-zero exit and one line that names the cause.
 
-Commands import the engine only when they run, so that `--help` and mistakes are answered at once.
+A command's module is imported only when the command is named, so that `filterd --help` answers at once.
 """
 
-import atexit
-import gc
 import os
 import sys
+from importlib import import_module, metadata
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from filterd.cli import (
-    doctor,
-    exploring,
-    labels,
-    measuring,
-    operating,
-    overseeing,
-    safekeeping,
-    scoring,
-    teaching,
-    tokens,
-)
 from filterd.errors import FilterdError
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in (operating, doctor, teaching, scoring, overseeing, tokens, labels, safekeeping, measuring, exploring):
-    app.add_typer(group.commands)
+# Each command's module and help text. The module has a function of the command's name, or a Typer of subcommands.
+COMMANDS = {
+    "serve": ("serve", "Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."),
+    "status": ("status", "Show what each classifier knows, and how well it does."),
+    "doctor": (
+        "doctor",
+        "Check files, ports, next hops, the store and the lessons, and name each cure. Warnings do not fail it.",
+    ),
+    "learn": ("learn", "Teach messages a label."),
+    "forget": ("learn", "Take lessons back, excerpt and all."),
+    "refit": ("refit", "Rebuild the counts and weights from all lessons, now."),
+    "gibbs": ("gibbs", "Add unlabeled mail to the pool, and learn from the pool now."),
+    "classify": ("classify", "Print the verdicts on messages, a line each."),
+    "explain": ("classify", "Show the fields and tokens that decide a message's verdict."),
+    "lessons": ("lessons", "List the lessons that stand, and who gave them."),
+    "rollback": ("lessons", "Undo lessons by author or time, and bring back those that they replaced."),
+    "history": ("history", "Find mail that passed, and show the verdict that it got then."),
+    "freeze": ("freeze", "Stop all learning. Mail is still scored; forget, rollback and erase still work."),
+    "unfreeze": ("freeze", "Let learning go on."),
+    "erase": (
+        "erase",
+        "Erase all that is stored about an address: mail from it, to it or naming it, and what it taught.",
+    ),
+    "token": ("token", "Add, list and revoke the tokens of the HTTP API."),
+    "labels": ("labels", "List, rename and merge labels. To add or retire one, edit `labels` in the configuration."),
+    "backup": ("backup", "Save the lessons, the model and the named tokens to a file."),
+    "restore": ("backup", "Bring back what a backup holds."),
+    "evaluate": ("evaluate", "Score each message and then learn it, on a scratch model."),
+    "tune": ("tune", "Choose smoothing and thresholds, and print the lines for the configuration."),
+    "inspect": ("inspect", "Show which words and fields tell the labels apart, in the stored lessons or an index."),
+    "clusters": ("clusters", "Group the pool's unlabeled mail, or files, and label a whole group."),
+}
 
 
-@app.callback(invoke_without_command=True)
 def _options(
     context: typer.Context,
     config: Annotated[
@@ -46,26 +61,34 @@ def _options(
     """
     context.obj = config
     if version:
-        from importlib import metadata
-
         print(f"filterd {metadata.version('filterd')}")
         raise typer.Exit
     if not context.invoked_subcommand:
         print(context.get_help())
 
 
+def _app(words: list[str]) -> typer.Typer:
+    """A command that is not among `words` cannot run, so a stub stands for it in the help."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_options)
+    for name, (module, help) in COMMANDS.items():
+        command = getattr(import_module(f"filterd.cli.{module}"), name) if name in words else lambda: None
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, help=help)
+        else:
+            app.command(name, help=help)(command)
+    return app
+
+
 def main() -> None:
     # The arrays are small, so BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
-    # Imports make many objects and no garbage, so collecting it, then or at the exit, is a fifth of a short command.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    words = _config_first(sys.argv[1:])
     try:
-        status = app(_config_first(sys.argv[1:]), prog_name="filterd", standalone_mode=False)
+        status = _app(words)(words, prog_name="filterd", standalone_mode=False)
     except FilterdError as error:
         sys.exit(f"filterd: {error}")
     except OSError as error:
@@ -80,7 +103,8 @@ def main() -> None:
 
 
 def _config_first(words: list[str]) -> list[str]:
-    """
+    """Moves --config before the command, where Typer expects it.
+
     >>> _config_first(["serve", "--config", "site.toml"])
     ['--config', 'site.toml', 'serve']
     """

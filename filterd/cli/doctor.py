@@ -1,20 +1,15 @@
-"""The command that checks a site: doctor."""
+"""`filterd doctor`: prints the result of every check, and exits non-zero if one failed."""
 
 import typer
 
 from filterd.cli.options import Json
 from filterd.cli.output import print_json, printable
+from filterd.config.loading import find_file, load_config
+from filterd.doctor.examination import examine
 from filterd.errors import FilterdError
 
-commands = typer.Typer()
 
-
-@commands.command()
 def doctor(context: typer.Context, json: Json = False) -> None:
-    """Check files, ports, next hops, the store and the lessons, and name each cure. Warnings do not fail it."""
-    from filterd.config.loading import find_file, load_config
-    from filterd.doctor.examination import examine
-
     findings = examine(load_config(context.obj), find_file(context.obj))
     failed = [finding.check for finding in findings if finding.state == "failure"]
     if json:

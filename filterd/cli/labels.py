@@ -1,31 +1,25 @@
-"""The commands that show a classifier's labels, and move lessons from one to another."""
+"""`filterd labels list`, `rename` and `merge`: show a classifier's labels, and move lessons between them."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from filterd.admin.lessons import relabel
 from filterd.amounts import counted
 from filterd.cli.options import ClassifierName, Json
 from filterd.cli.output import busy, print_json, print_table
+from filterd.cli.runner import with_engine, written_to
+from filterd.engine.engine import Engine
 from filterd.errors import InvalidInputError
 
-if TYPE_CHECKING:
-    from filterd.engine.engine import Engine
-
-commands = typer.Typer()
-labels = typer.Typer(
-    help="List, rename and merge labels. To add or retire one, edit `labels` in the configuration.",
-    rich_markup_mode=None,
-)
-commands.add_typer(labels, name="labels")
+labels = typer.Typer(rich_markup_mode=None)
 
 
 @labels.command("list")
 def list_labels(context: typer.Context, classifier: ClassifierName = "spam", json: Json = False) -> None:
     """List the labels in the configuration and in the store."""
-    from filterd.cli.session import with_engine
 
-    async def run(engine: "Engine") -> list[tuple[str, int, str]]:
+    async def run(engine: Engine) -> list[tuple[str, int, str]]:
         active = engine.replicas[engine.name(classifier)].config.labels
         sizes = dict.fromkeys(active, 0) | await engine.teacher(classifier).ledger.sizes()
         return [(label, size, "active" if label in active else "retired") for label, size in sizes.items()]
@@ -57,20 +51,17 @@ def merge(
     json: Json = False,
 ) -> None:
     """Move the lessons of some labels into the last one named."""
-    from filterd.admin.lessons import relabel
-    from filterd.cli.session import where, with_engine
-
     *old, new = names
     if not old:
         raise InvalidInputError("merge takes the labels to empty, then the one to fill")
 
-    async def run(engine: "Engine") -> None:
+    async def run(engine: Engine) -> None:
         with busy("moving"):
             moved = await relabel(engine, engine.name(classifier), old, new)
         if json:
             print_json({"moved": moved, "store": engine.store.name})
         else:
-            print(f"{counted(moved, 'lesson')} moved to {new}; {where(engine)}")
+            print(f"{counted(moved, 'lesson')} moved to {new}; {written_to(engine)}")
             print("Reload the daemon now: until then it takes no action on that label.")
 
     with_engine(context, run)

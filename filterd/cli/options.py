@@ -2,17 +2,44 @@
 
 import getpass
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Paths = Annotated[list[Path] | None, typer.Argument(metavar="PATH...", show_default=False, readable=False)]
+
 ClassifierName = Annotated[str, typer.Option("--classifier", metavar="NAME", help="The classifier.")]
+
 Ids = Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="A message by its X-Filterd-Id.")]
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
+
 Author = Annotated[str | None, typer.Option("--author", metavar="NAME", help="Who you are; by default, your login.")]
+
+INDEX = typer.Argument(metavar="INDEX", help="A file of `label path` lines.", readable=False, show_default=False)
+
+IndexClassifier = Annotated[
+    str | None, typer.Option("--classifier", metavar="NAME", help="By default spam, or the index's own labels.")
+]
+
+Preset = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="For an index's own labels: routing (default), short-text, sentiment, language."),
+]
+
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+
+
+class ModelName(StrEnum):
+    FILTERD = "filterd"
+    TEXTBOOK = "textbook"
+
+
+Model = Annotated[ModelName, typer.Option(case_sensitive=False, help="textbook: run it beside filterd's model.")]
 
 
 def login() -> str:

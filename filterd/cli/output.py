@@ -4,12 +4,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, ProgressColumn
+from rich import progress as bars
+from rich.console import Console
 
 T = TypeVar("T")
 
@@ -51,12 +50,10 @@ def moment(timestamp: float) -> str:
 
 
 def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
-    """Shows a bar, if a person is watching."""
+    """Yields the items, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield from items
         return
-    from rich import progress as bars
-
     with _bar(doing, bars.MofNCompleteColumn()) as bar:
         task = bar.add_task(doing, total=total)
         for item in items:
@@ -66,20 +63,15 @@ def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterat
 
 @contextmanager
 def busy(doing: str) -> Iterator[Callable[[float], None]]:
-    """Shows a bar that the work moves from 0 to 1, if a person is watching. Until it does, the bar pulses."""
+    """Shows a pulsing bar if standard error is a terminal. Yields a function that sets the share done, from 0 to 1."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich import progress as bars
-
     with _bar(doing, bars.TaskProgressColumn()) as bar:
         task = bar.add_task(doing, total=None)
         yield lambda share: bar.update(task, total=1, completed=share)
 
 
-def _bar(doing: str, count: "ProgressColumn") -> "Progress":
-    from rich import progress as bars
-    from rich.console import Console
-
+def _bar(doing: str, count: bars.ProgressColumn) -> bars.Progress:
     columns = bars.TextColumn(doing), bars.BarColumn(), count, bars.TimeElapsedColumn()
     return bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from filterd.cli import COMMANDS, main
 from tests.support.messages import lessons, message
 from tests.support.site import free_port
 
@@ -79,8 +80,21 @@ def test_a_store_that_is_away_gets_one_line(site):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, filterd.cli; print({'numpy', 'redis', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "filterd", "--help"], capture_output=True, text=True
+    )
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "Commands:" in done.stdout and "typer" in imported
+    assert not {"numpy", "redis", "pydantic"} & imported
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_loads_and_has_help(command, monkeypatch, capsys):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    monkeypatch.setattr(sys, "argv", ["filterd", command, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert COMMANDS[command][1] in " ".join(capsys.readouterr().out.split())
 
 
 def test_backup_and_restore(site, redis_server):

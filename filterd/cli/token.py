@@ -1,4 +1,4 @@
-"""The commands that manage named tokens."""
+"""`filterd token add`, `list` and `revoke`: manage the named tokens of the HTTP API."""
 
 import sys
 import time
@@ -8,12 +8,13 @@ import typer
 
 from filterd.cli.options import Json
 from filterd.cli.output import moment, print_json, print_table
+from filterd.cli.runner import with_engine
 
-SETTLING = 0.5  # Workers follow the store several times a second, so the change holds when the command returns.
+# Seconds to wait for the workers, which read the store several times a second, to see a new or revoked token.
+SYNC_WAIT = 0.5
 
-commands = typer.Typer()
-token = typer.Typer(help="Add, list and revoke the tokens of the HTTP API.", rich_markup_mode=None)
-commands.add_typer(token, name="token")
+
+token = typer.Typer(rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The author of its lessons.", show_default=False)]
 
@@ -26,10 +27,8 @@ def add(
     json: Json = False,
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
-    from filterd.cli.session import with_engine
-
     caller, secret = with_engine(context, lambda engine: engine.tokens.add(name, role))
-    time.sleep(SETTLING)
+    time.sleep(SYNC_WAIT)
     if json:
         print_json({"name": caller.name, "role": caller.role, "token": secret})
     else:
@@ -40,8 +39,6 @@ def add(
 @token.command("list")
 def list_tokens(context: typer.Context, json: Json = False) -> None:
     """List the named tokens. The admin token of the configuration is not among them."""
-    from filterd.cli.session import with_engine
-
     tokens = with_engine(context, lambda engine: engine.tokens.stored.all()).items()
     if json:
         print_json([{"name": name, "role": each.role, "created": each.created} for name, each in tokens])
@@ -54,8 +51,6 @@ def list_tokens(context: typer.Context, json: Json = False) -> None:
 @token.command()
 def revoke(context: typer.Context, name: Name) -> None:
     """Stop a token from working. Its lessons stay, until `rollback --author`."""
-    from filterd.cli.session import with_engine
-
     revoked = with_engine(context, lambda engine: engine.tokens.revoke(name))
-    time.sleep(SETTLING)
+    time.sleep(SYNC_WAIT)
     print(f"revoked the token of {revoked}; its lessons stay")

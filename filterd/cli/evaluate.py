@@ -1,39 +1,38 @@
-"""The commands that measure the model on labelled files: evaluate and tune. They need no store and change none."""
+"""`filterd evaluate`: measures a scratch model on labelled files. It does not use the store."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from filterd.amounts import counted
-from filterd.cli.labelled import INDEX, AnyClassifier, Preset, Seed, read_indexes
-from filterd.cli.options import Json
+from filterd.cli import inputs
+from filterd.cli.inputs import read_indexes
+from filterd.cli.options import INDEX, IndexClassifier, Json, Model, ModelName, Preset, Seed
 from filterd.cli.output import percent, print_json, print_table, progress
+from filterd.config.loading import load_config
+from filterd.config.schema import ClassifierConfig, SpamConfig
+from filterd.config.values import UNSURE
+from filterd.engine.scoring.classifier import rulebook_for
 from filterd.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from filterd.config.schema import ClassifierConfig
-    from filterd.model.textbook import Prior
-    from filterd.rules.rulebook import Rule
-    from filterd.toolbox.evaluation import Run
-    from filterd.toolbox.office import Office
-    from filterd.toolbox.tuning import Tuning
-
-commands = typer.Typer()
+from filterd.model.textbook import Prior
+from filterd.names import known_name
+from filterd.rules.rulebook import Rule
+from filterd.toolbox.evaluation import Evaluation, Run, rule_qualities, summarise
+from filterd.toolbox.experiment import OURS, Experiment, Textbook
+from filterd.toolbox.feedback import Habits
+from filterd.toolbox.office import FOLDERS, OFFICES, Office
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
+MAX_MATRIX_WIDTH = 100
 
-class ModelName(StrEnum):
-    FILTERD = "filterd"
-    TEXTBOOK = "textbook"
-
-
-Model = Annotated[ModelName, typer.Option(case_sensitive=False, help="textbook: run it beside filterd's model.")]
+MISTAKES_SHOWN = 3
 
 
 def _finite(number: float | None) -> float | None:
@@ -46,12 +45,11 @@ def _share(help: str) -> Any:
     return typer.Option(min=0, max=1, metavar="SHARE", callback=_finite, help=help)
 
 
-@commands.command()
 def evaluate(
     context: typer.Context,
     index: Annotated[Path, INDEX],
     test: Annotated[Path | None, typer.Option(metavar="INDEX", help="Learn the first index, then score this.")] = None,
-    classifier: AnyClassifier = None,
+    classifier: IndexClassifier = None,
     preset: Preset = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw ROC, learning and calibration.")] = None,
     features: Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep the N of highest gain.")] = None,
@@ -77,14 +75,6 @@ def evaluate(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Score each message and then learn it, on a scratch model."""
-    from filterd.cli import inputs
-    from filterd.config.loading import load_config
-    from filterd.config.schema import SpamConfig
-    from filterd.engine.scoring.classifier import rulebook_for
-    from filterd.toolbox.experiment import Experiment, Textbook
-    from filterd.toolbox.feedback import Habits
-
     if model != ModelName.TEXTBOOK and (smoothing is not None or prior or unlabeled):
         raise InvalidInputError("--lambda, --prior and --unlabeled need --model textbook")
     if (features or unlabeled) and not test:
@@ -106,52 +96,19 @@ def evaluate(
     textbook = None
     if model == ModelName.TEXTBOOK:
         priors = _prior(prior or "data", chosen.labels)
-        messages = list(progress(map(inputs.lesson, pool), "reading"))
+        messages = list(progress(map(inputs.message, pool), "reading"))
         textbook = Textbook(1 if smoothing is None else smoothing, priors, messages, sweeps)
     rulebook, scored = rulebook_for(chosen, config), held_out[0] if test else ()
     experiment = Experiment(chosen, train, scored, habits, features, textbook, seed, progress, rulebook)
     runs = experiment.runs()
-    _report_runs(chosen.labels, rulebook.rules, runs, json)
+    _print_runs(chosen.labels, rulebook.rules, runs, json)
     if plot:
-        from filterd.toolbox.plots import draw
+        from filterd.toolbox.plots import draw  # It needs matplotlib, which is optional.
 
         draw(plot, chosen.labels, runs, experiment.learning_curves(runs))
 
 
-@commands.command()
-def tune(
-    context: typer.Context,
-    index: Annotated[Path, INDEX],
-    classifier: AnyClassifier = None,
-    preset: Preset = None,
-    model: Model = ModelName.FILTERD,
-    seed: Seed = 0,
-    json: Json = False,
-) -> None:
-    """Choose smoothing and thresholds, and print the lines for the configuration."""
-    from msgspec.structs import asdict
-
-    from filterd.config.loading import load_config
-    from filterd.toolbox import tuning
-
-    name, chosen, [lessons] = read_indexes(load_config(context.obj), [index], classifier, preset)
-    train, dev, test = tuning.three_parts(lessons, seed)
-    sizes = {"train": len(train), "dev": len(dev), "test": len(test)}
-    ours = tuning.tune(chosen, train, dev, test, progress)
-    textbook = tuning.tune_textbook(chosen.labels, train, dev, test, progress) if model == ModelName.TEXTBOOK else None
-    toml = _toml(name, chosen, ours.settings)
-    if json:
-        print_json({"split": sizes, **asdict(ours), "toml": toml} | ({"textbook": textbook} if textbook else {}))
-    else:
-        _print_tuning(sizes, ours, textbook)
-        print(f"\n{toml}")
-
-
-def _office(typed: str, config: "ClassifierConfig", messages: int) -> "Office":
-    from filterd.config.schema import SpamConfig
-    from filterd.names import known_name
-    from filterd.toolbox.office import FOLDERS, OFFICES
-
+def _office(typed: str, config: ClassifierConfig, messages: int) -> Office:
     office = OFFICES[known_name(typed, OFFICES, "habit")]
     if not isinstance(config, SpamConfig):
         raise InvalidInputError("--habits is for the spam classifier")
@@ -169,13 +126,11 @@ def _check_plot(file: Path) -> None:
         raise InvalidInputError(f"--plot: there is no folder {str(file.parent)!r}")
 
 
-def _prior(typed: str, labels: Sequence[str]) -> "Prior":
+def _prior(typed: str, labels: Sequence[str]) -> Prior:
     """
     >>> _prior("Ham=9, spam=1", ["ham", "spam"])
     {'ham': 9.0, 'spam': 1.0}
     """
-    from filterd.names import known_name
-
     if typed.lower() in ("data", "add-one"):
         return "data" if typed.lower() == "data" else "add-one"
     fault = InvalidInputError("--prior is data, add-one, or a number above 0 for every label, as in ham=0.9,spam=0.1")
@@ -189,13 +144,7 @@ def _prior(typed: str, labels: Sequence[str]) -> "Prior":
     return shares
 
 
-def _report_runs(labels: Sequence[str], rules: Sequence["Rule"], runs: Mapping[str, "Run"], json: bool) -> None:
-    from msgspec.structs import asdict
-
-    from filterd.cli.figures import print_confusion, print_figures, print_labels
-    from filterd.toolbox.evaluation import rule_qualities, summarise
-    from filterd.toolbox.experiment import OURS
-
+def _print_runs(labels: Sequence[str], rules: Sequence[Rule], runs: Mapping[str, Run], json: bool) -> None:
     evaluations = {name: summarise(labels, run.trials) for name, run in runs.items()}
     by_rule = rule_qualities(rules, runs[OURS].trials)
     if json:
@@ -207,36 +156,52 @@ def _report_runs(labels: Sequence[str], rules: Sequence["Rule"], runs: Mapping[s
         print(f"\n{name}, taught {counted(runs[name].lessons, 'lesson')}:")
         print_labels(evaluation)
         print()
-        print_confusion(evaluation.confusion)
+        _print_confusion(evaluation.confusion)
     if by_rule:
         print()
         rows = [(name, quality.hits, percent(quality.precision.value, 2)) for name, quality in by_rule.items()]
         print_table(["rule", "hits", "precision"], rows)
 
 
-def _toml(name: str, config: "ClassifierConfig", settings: Mapping[str, float]) -> str:
-    from json import dumps
+def print_figures(evaluations: Mapping[str, Evaluation]) -> None:
+    """Several evaluations are printed side by side."""
+    columns = [_figures(evaluation) for evaluation in evaluations.values()]
+    if len(columns) > 1:
+        print_table(["", *evaluations], [(name, *(column[name] for column in columns)) for name in columns[0]])
+    else:
+        print("\n".join(f"{name}: {figure}" for name, figure in columns[0].items()))
 
-    lines = config.model_dump(include={"labels", "preset"}) | dict(settings)
-    return "\n".join([f"[classifiers.{name}]", *(f"{key} = {dumps(value)}" for key, value in lines.items())])
+
+def print_labels(evaluation: Evaluation) -> None:
+    print_table(
+        ["label", "precision", "recall", "F1"],
+        [
+            (label, *(percent(figure.value, 2) for figure in quality.figures().values()))
+            for label, quality in evaluation.labels.items()
+        ],
+    )
 
 
-def _print_tuning(sizes: Mapping[str, int], ours: "Tuning", textbook: "Tuning | None") -> None:
-    """As comments, so that all of the output is a configuration."""
-    from contextlib import redirect_stdout
-    from io import StringIO
+def _print_confusion(confusion: Mapping[str, Mapping[str, int]]) -> None:
+    """Prints the confusion matrix or, if that is too wide for a terminal, the commonest mistakes for each label."""
+    verdicts = [*confusion, UNSURE]
+    if max(map(len, verdicts)) + sum(max(4, len(verdict)) + 2 for verdict in verdicts) <= MAX_MATRIX_WIDTH:
+        print_table(["true \\ verdict", *verdicts], [(truth, *row.values()) for truth, row in confusion.items()])
+    else:
+        rows = [(truth, row[truth], row[UNSURE], *_mistakes(truth, row)) for truth, row in confusion.items()]
+        print_table(["true label", "right", UNSURE, "wrong", "most often taken for"], rows, "<>>><")
 
-    from filterd.cli.figures import print_figures, print_labels
 
-    with redirect_stdout(StringIO()) as report:
-        print("messages: {train} train, {dev} dev, {test} test\n".format_map(sizes))
-        print_table(["smoothing", "dev cross entropy"], [(key, f"{bits:.4f}") for key, bits in ours.dev_losses.items()])
-        if textbook:
-            print()
-            print_table(["λ", "dev error"], [(key, f"{error:.2%}") for key, error in textbook.dev_losses.items()])
-            print(f"for evaluate: --model textbook --lambda {textbook.settings['lambda']}")
-        print("\nOn the test part:")
-        print_figures({"filterd": ours.test} | ({"textbook": textbook.test} if textbook else {}))
-        print()
-        print_labels(ours.test)
-    print("\n".join(f"# {line}".rstrip() for line in report.getvalue().splitlines()))
+def _figures(evaluation: Evaluation) -> dict[str, str]:
+    figures = {
+        "messages": str(evaluation.messages),
+        "accuracy of the best label": percent(evaluation.accuracy, 2),
+        "unsure": percent(evaluation.unsure_share, 2),
+    }
+    measures = {"cross entropy, bits": evaluation.cross_entropy, "1-ROCA%": evaluation.roca_percent}
+    return figures | {name: f"{value:.4f}" for name, value in measures.items() if value is not None}
+
+
+def _mistakes(truth: str, row: Mapping[str, int]) -> tuple[int, str]:
+    wrong = Counter({verdict: times for verdict, times in row.items() if times and verdict not in (truth, UNSURE)})
+    return wrong.total(), ", ".join(f"{verdict} {times}" for verdict, times in wrong.most_common(MISTAKES_SHOWN))

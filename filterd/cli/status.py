@@ -1,37 +1,16 @@
-"""The commands that run and watch a site: serve and status."""
-
-from typing import TYPE_CHECKING
+"""`filterd status`: prints each classifier's lessons, precision and recall."""
 
 import typer
 
 from filterd.amounts import counted
 from filterd.cli.options import Json
 from filterd.cli.output import moment, percent, print_json, print_table
-
-if TYPE_CHECKING:
-    from filterd.engine.quality.status import ClassifierStatus
-    from filterd.model.quality import Figure
-
-commands = typer.Typer()
+from filterd.cli.runner import with_engine
+from filterd.engine.quality.status import ClassifierStatus, read_status
+from filterd.model.quality import Figure
 
 
-@commands.command()
-def serve(context: typer.Context) -> None:
-    """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the configuration."""
-    from filterd.config.loading import load_config
-    from filterd.daemon.supervisor import serve
-    from filterd.logs import start_logging
-
-    start_logging()
-    serve(lambda: load_config(context.obj))
-
-
-@commands.command()
 def status(context: typer.Context, json: Json = False) -> None:
-    """Show what each classifier knows, and how well it does."""
-    from filterd.cli.session import with_engine
-    from filterd.engine.quality.status import read_status
-
     found = with_engine(context, read_status)
     if json:
         print_json(found)
@@ -45,7 +24,7 @@ def status(context: typer.Context, json: Json = False) -> None:
         _print_classifier(name, classifier)
 
 
-def _print_classifier(name: str, classifier: "ClassifierStatus") -> None:
+def _print_classifier(name: str, classifier: ClassifierStatus) -> None:
     window = classifier.window
     refitted = f"refitted {moment(classifier.refitted_at)}" if classifier.refitted_at else "never refitted"
     print(f"\n{name}: {'ready' if classifier.ready else 'unsure of everything'}, {refitted}")
@@ -83,6 +62,6 @@ def _print_classifier(name: str, classifier: "ClassifierStatus") -> None:
         print(f"  Note: {advice}.")
 
 
-def _with_samples(figure: "Figure") -> str:
+def _with_samples(figure: Figure) -> str:
     interval = "" if figure.low is None else f" ({percent(figure.low)} to {percent(figure.high)})"
     return "-" if figure.value is None else f"{percent(figure.value)} of {figure.samples}{interval}"

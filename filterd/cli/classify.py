@@ -1,25 +1,23 @@
-"""The commands that score a message: classify and explain. Neither changes the model nor enters the history."""
+"""`filterd classify` and `explain`: score messages. Neither changes the model or writes to the history."""
 
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from filterd.cli import inputs
 from filterd.cli.options import ClassifierName, Json, Paths
 from filterd.cli.output import moment, print_json, print_table
+from filterd.cli.runner import with_engine
+from filterd.engine.engine import Classification, Engine
+from filterd.engine.scoring.explain import Explanation
+from filterd.engine.scoring.verdict import Verdict
 from filterd.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from filterd.engine.engine import Engine
-    from filterd.engine.scoring.explain import Explanation
-    from filterd.engine.scoring.verdict import Verdict
-    from filterd.mail.message import Message
-
-commands = typer.Typer()
+from filterd.mail.message import Message
+from filterd.mail.reader import read_message
 
 
-@commands.command()
 def classify(
     context: typer.Context,
     paths: Paths = None,
@@ -28,31 +26,26 @@ def classify(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Print the verdicts on messages, a line each."""
-    from filterd.cli.session import with_engine
-
     if not paths:
         raise InvalidInputError("classify takes PATH..., or - for standard input")
 
-    async def run(engine: "Engine") -> None:
-        from filterd.cli import inputs
-        from filterd.engine.engine import Classification
-
+    async def run(engine: Engine) -> None:
         names = engine.names(classifier)
         sources = inputs.sources(paths, engine.config.max_message_size)
         await engine.sync()
         for source in sources:
-            judgement = await engine.judge(source.raw)
-            verdicts = {name: judgement.verdicts[name] for name in names}
+            scored = await engine.judge(source.raw)
+            verdicts = {name: scored.verdicts[name] for name in names}
             if json:
-                print_json(Classification(judgement.id, verdicts))
+                print_json(Classification(scored.id, verdicts))
             else:
-                print(*(f"{name}={_described(verdict)}" for name, verdict in verdicts.items()), source.name, sep="  ")
+                print(
+                    *(f"{name}={_verdict_text(verdict)}" for name, verdict in verdicts.items()), source.name, sep="  "
+                )
 
     with_engine(context, run)
 
 
-@commands.command()
 def explain(
     context: typer.Context,
     path: Annotated[Path | None, typer.Argument(metavar="PATH", show_default=False, readable=False)] = None,
@@ -60,13 +53,10 @@ def explain(
     classifier: ClassifierName = "spam",
     json: Json = False,
 ) -> None:
-    """Show the fields and tokens that decide a message's verdict."""
-    from filterd.cli.session import with_engine
-
     if (path is None) == (id is None):
         raise InvalidInputError("explain takes a PATH or --id ID")
 
-    async def run(engine: "Engine") -> None:
+    async def run(engine: Engine) -> None:
         name = engine.name(classifier)
         message = _only_message(path, engine.config.max_message_size) if path else await engine.recall(id or "")
         await engine.replicas[name].sync()
@@ -74,7 +64,7 @@ def explain(
         if json:
             print_json(explanation)
             return
-        print(f"{message.id}: {name}={_described(explanation.verdict)}")
+        print(f"{message.id}: {name}={_verdict_text(explanation.verdict)}")
         if (past := await engine.history.find(message.id)) and name in past.verdicts:
             print(f"When it passed, at {moment(past.time)}, the verdict was {past.verdicts[name].label}.")
         for rule in explanation.rules:
@@ -85,17 +75,14 @@ def explain(
     with_engine(context, run)
 
 
-def _only_message(path: Path, max_size: int) -> "Message":
-    from filterd.cli import inputs
-    from filterd.mail.reader import read_message
-
+def _only_message(path: Path, max_size: int) -> Message:
     found = list(islice(inputs.sources([path], max_size), 2))
     if len(found) != 1:
         raise InvalidInputError(f"explain takes one message, and {str(path)!r} holds {'more' if found else 'none'}")
     return read_message(found[0].raw)
 
 
-def _described(verdict: "Verdict") -> str:
+def _verdict_text(verdict: Verdict) -> str:
     if verdict.reason == "lesson":
         return f"{verdict.label} (as a person taught)"
     if verdict.reason == "rule":
@@ -108,7 +95,7 @@ def _described(verdict: "Verdict") -> str:
     return f"{verdict.label} ({verdict.best} {verdict.probabilities[verdict.best]:.4f}{reason})"
 
 
-def _print_evidence(explanation: "Explanation") -> None:
+def _print_evidence(explanation: Explanation) -> None:
     print(f"\nThe evidence for {explanation.favoured} (+) against {explanation.against} (-), in log-odds:\n")
     shares = [*sorted(explanation.fields.items(), key=lambda field: -field[1]), ("(bias)", explanation.bias)]
     shares += [share for share in (("(pool)", explanation.pool), ("(rules)", explanation.weighted_rules)) if share[1]]

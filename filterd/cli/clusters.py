@@ -1,0 +1,85 @@
+"""`filterd clusters`: groups unlabeled mail, and teaches one label to a whole group."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from filterd.amounts import counted
+from filterd.cli import inputs
+from filterd.cli.options import ClassifierName, Json, Paths, Seed, login
+from filterd.cli.output import busy, print_json, printable, progress
+from filterd.cli.runner import with_engine, written_to
+from filterd.config.loading import load_config
+from filterd.engine.engine import Engine
+from filterd.errors import NotFoundError
+from filterd.names import check_author
+from filterd.toolbox.clustering import Cluster, cluster
+from filterd.toolbox.labelling import cluster_pool, label_cluster, label_shown_cluster
+
+
+def clusters(
+    context: typer.Context,
+    paths: Paths = None,
+    k: Annotated[int, typer.Option("-k", "--k", min=1, max=200, metavar="N", help="How many clusters.")] = 20,
+    teach: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="CLUSTER LABEL", help="Label a cluster that was listed.")
+    ] = None,
+    classifier: ClassifierName = "spam",
+    author: Annotated[str | None, typer.Option(metavar="NAME", help="Who teaches; by default, your login.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what --teach would change.")] = False,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    config = load_config(context.obj)
+    files = list(progress(map(inputs.message, inputs.sources(paths, config.max_message_size)), "reading"))
+
+    async def teach_cluster(engine: Engine, name: str, label: str) -> None:
+        by = check_author(login() if author is None else author)
+        with busy("teaching"):
+            if paths:
+                ids = _ids_of(name, cluster(files, k, seed))
+                outcome = await label_cluster(engine, engine.name(classifier), label, ids, files, by, dry_run)
+            else:
+                outcome = await label_shown_cluster(engine, engine.name(classifier), label, name, by, dry_run)
+        if json:
+            print_json({**asdict(outcome), "dry_run": dry_run, "store": engine.store.name})
+        else:
+            summary = f"{outcome.new} new, {outcome.kept} keep the lesson that they had, {outcome.gone} left the pool"
+            print(f"{summary}; {written_to(engine, dry_run)}")
+
+    if teach:
+        with_engine(context, lambda engine: teach_cluster(engine, teach[0].strip().lower(), teach[1]))
+        return
+    with busy("clustering"):
+        if paths:
+            found, messages = cluster(files, k, seed), len({message.id for message in files})
+        else:
+            found, messages = with_engine(
+                context, lambda engine: cluster_pool(engine, engine.name(classifier), k, seed)
+            )
+    _print_clusters(found, messages, json)
+
+
+def _ids_of(name: str, clusters: Sequence[Cluster]) -> "Sequence[str]":
+    for each in clusters:
+        if each.name == name:
+            return each.ids
+    raise NotFoundError(f"these files have no cluster {name[:80]!r}: give the PATHs, -k and --seed that listed it")
+
+
+def _print_clusters(clusters: Sequence[Cluster], messages: int, json: bool) -> None:
+    left_out = messages - sum(len(each.ids) for each in clusters)
+    if json:
+        listed = [{**asdict(each), "size": len(each.ids)} for each in clusters]
+        print_json({"messages": messages, "unclustered": left_out, "clusters": listed})
+        return
+    for each in clusters:
+        words = printable(" ".join(word[:30] for word in each.words))
+        print(f"{each.name}  {counted(len(each.ids), 'message')}: {words}")
+        for sample in each.samples:
+            print(f"    {printable(sample)}")
+    print(f"\nmessages: {messages}, of which {left_out} share no word with another and are in no cluster")
+    if clusters:
+        print("To label a cluster, repeat the command with --teach CLUSTER LABEL.")

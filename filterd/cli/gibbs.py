@@ -1,0 +1,46 @@
+"""`filterd gibbs`: adds files to the pool, and runs a Gibbs pass without waiting for the trainer."""
+
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from filterd.amounts import counted
+from filterd.background import give_way_to_mail
+from filterd.cli import inputs
+from filterd.cli.options import ClassifierName, Json, Paths
+from filterd.cli.output import busy, print_json, progress
+from filterd.cli.runner import with_engine
+from filterd.config.values import SPAM
+from filterd.engine.engine import Engine
+from filterd.engine.learning import bulk
+from filterd.engine.learning.gibbs_pass import gibbs_pass
+
+
+def gibbs(
+    context: typer.Context,
+    paths: Paths = None,
+    classifier: ClassifierName = "spam",
+    seed: Annotated[int, typer.Option(min=0, help="The same seed, lessons and pool give the same model.")] = 0,
+    json: Json = False,
+) -> None:
+    async def run(engine: Engine) -> None:
+        name = engine.name(classifier)
+        give_way_to_mail()
+        messages = map(inputs.message, inputs.sources(paths, engine.config.max_message_size))
+        added = await engine.pool.add(progress(messages, "pooling")) if paths else 0
+        with busy("sampling") as advance:
+            await bulk.bring_up_to_date(engine, name)
+            await bulk.settle(engine, name)
+            report = await gibbs_pass(engine, name, seed, advance)
+            await engine.pool.measure_drift()
+        assert report
+        if json:
+            print_json({"classifier": name, "added": added, **asdict(report), "store": engine.store.name})
+        else:
+            print(f"{counted(added, 'message')} added to the pool, in the store ({engine.store.name})")
+            if added and name == SPAM:
+                print("nobody could have corrected these files, so only routers and `filterd clusters` use them")
+            print(*filter(None, (report.summary(), report.reporting())), sep="\n")
+
+    with_engine(context, run)
