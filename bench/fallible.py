@@ -19,7 +19,7 @@ from filterd.config.schema import SpamConfig
 from filterd.mail.message import Message
 from filterd.toolbox.evaluation import score_in_office
 from filterd.toolbox.models import ScratchModel
-from filterd.toolbox.office import OFFICES
+from filterd.toolbox.people import OFFICES
 
 LESSONS, JUNKED, RESCUED, WRONG_SHARE = 2800, 20, 300, 0.02
 MAX_FLAGGED_RISE, MAX_CATCH_LOSS, MIN_CAMPAIGNS_FLAGGED = 0.25, 3, 0.9

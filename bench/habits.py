@@ -18,7 +18,7 @@ from filterd.engine.scoring.verdict import Verdict
 from filterd.model.information import Floats
 from filterd.toolbox.evaluation import score_in_office
 from filterd.toolbox.models import ScratchModel
-from filterd.toolbox.office import OFFICES
+from filterd.toolbox.people import OFFICES
 
 # The constants were chosen on the first three.
 STREAMS = ("spamassassin", "enron1", "trec07p", "enron3", "trec06p")

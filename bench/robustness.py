@@ -18,8 +18,8 @@ from filterd.config.schema import SpamConfig
 from filterd.mail.message import Message
 from filterd.mail.reader import read_message
 from filterd.toolbox.evaluation import Trial, score_then_learn, summarise
-from filterd.toolbox.feedback import Habits, People
 from filterd.toolbox.models import ScratchModel
+from filterd.toolbox.people import Habits, People
 
 MAX_ROCA = {
     "spamassassin": 0.0495,

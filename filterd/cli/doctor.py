@@ -5,19 +5,19 @@ import typer
 from filterd.cli.options import Json
 from filterd.cli.output import print_json, printable
 from filterd.config.loading import find_file, load_config
-from filterd.doctor.examination import examine
+from filterd.doctor import run_checks
 from filterd.errors import FilterdError
 
 
 def doctor(context: typer.Context, json: Json = False) -> None:
-    findings = examine(load_config(context.obj), find_file(context.obj))
-    failed = [finding.check for finding in findings if finding.state == "failure"]
+    results = run_checks(load_config(context.obj), find_file(context.obj))
+    failed = [result.check for result in results if result.state == "failure"]
     if json:
-        print_json({"healthy": not failed, "checks": findings})
+        print_json({"healthy": not failed, "checks": results})
     else:
-        width = max(len(finding.check) for finding in findings)
-        for finding in findings:
-            cure = f". Cure: {finding.cure}" if finding.cure else ""
-            print(printable(f"{finding.state:7}  {finding.check:{width}}  {finding.found}{cure}"))
+        width = max(len(result.check) for result in results)
+        for result in results:
+            cure = f". Cure: {result.cure}" if result.cure else ""
+            print(printable(f"{result.state:7}  {result.check:{width}}  {result.found}{cure}"))
     if failed:
         raise FilterdError(f"these checks failed: {', '.join(failed)}")

@@ -24,9 +24,8 @@ from filterd.model.textbook import Prior
 from filterd.names import known_name
 from filterd.rules.rulebook import Rule
 from filterd.toolbox.evaluation import Evaluation, Run, rule_qualities, summarise
-from filterd.toolbox.experiment import OURS, Experiment, Textbook
-from filterd.toolbox.feedback import Habits
-from filterd.toolbox.office import FOLDERS, OFFICES, Office
+from filterd.toolbox.experiment import OURS, Experiment, TextbookSettings
+from filterd.toolbox.people import FOLDERS, OFFICES, Habits, Office
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -97,7 +96,7 @@ def evaluate(
     if model == ModelName.TEXTBOOK:
         priors = _prior(prior or "data", chosen.labels)
         messages = list(progress(map(inputs.message, pool), "reading"))
-        textbook = Textbook(1 if smoothing is None else smoothing, priors, messages, sweeps)
+        textbook = TextbookSettings(1 if smoothing is None else smoothing, priors, messages, sweeps)
     rulebook, scored = rulebook_for(chosen, config), held_out[0] if test else ()
     experiment = Experiment(chosen, train, scored, habits, features, textbook, seed, progress, rulebook)
     runs = experiment.runs()

@@ -10,7 +10,7 @@ from filterd.importers.sources import Source, read_index, read_path
 from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
 from filterd.names import known_name
-from filterd.toolbox.lessons import Lessons, classifier_for
+from filterd.toolbox.dataset import Lessons, classifier_for
 
 
 def sources(paths: Sequence[Path] | None, max_size: int) -> Iterator[Source]:

@@ -17,8 +17,8 @@ from filterd.errors import InvalidInputError
 from filterd.mail.message import Message
 from filterd.store.packing import unpack_excerpt
 from filterd.toolbox import inspection
+from filterd.toolbox.dataset import Lessons
 from filterd.toolbox.inspection import Inspection
-from filterd.toolbox.lessons import Lessons
 
 
 def inspect(

@@ -15,6 +15,7 @@ from filterd.cli.output import busy, print_json, progress
 from filterd.cli.runner import with_engine, written_to
 from filterd.engine.engine import Engine
 from filterd.engine.learning import bulk
+from filterd.engine.learning.precedence import Outcome
 from filterd.engine.learning.teaching import EDITS_A_CALL
 from filterd.errors import FilterdError, InvalidInputError
 from filterd.importers.columns import Wanted
@@ -119,7 +120,7 @@ def _read_folders(parent: Path, names: LabelNames, max_size: int) -> Import:
 
 async def _teach(
     engine: Engine, name: str, lessons: Iterator[tuple[str, Message]], author: str, may_rule: bool, dry_run: bool
-) -> tuple[Counter[str], int]:
+) -> tuple[Counter[Outcome], int]:
     """The number of lessons with each outcome, and the number of old lessons that were evicted."""
     if dry_run:
         return await bulk.rehearse(engine.teacher(name), lessons, may_rule), 0

@@ -1,4 +1,4 @@
-"""The user that the daemon runs as. Root may do anything, so its checks are made as the owner of data_dir."""
+"""Tests file access as the daemon's user. Root would pass every test, so root tests as the owner of data_dir."""
 
 import os
 import pwd
@@ -11,21 +11,23 @@ from filterd.daemon.readiness import can_fill
 
 
 class Account(NamedTuple):
+    """A Unix user. The first of `groups` is its primary group."""
+
     name: str
     uid: int
     groups: list[int]
 
-    def may(self, mode: int, path: Path) -> bool:
-        """Asks the kernel, so that access lists and the folders above count too."""
-        with self._acting():
+    def can_access(self, mode: int, path: Path) -> bool:
+        """Asks the kernel, so that ACLs and the parent folders' permissions count too."""
+        with self._as_this_user():
             return os.access(path, mode, effective_ids=True)
 
-    def may_fill(self, folder: Path) -> bool:
-        with self._acting():
+    def can_create_in(self, folder: Path) -> bool:
+        with self._as_this_user():
             return can_fill(folder)
 
     @contextmanager
-    def _acting(self) -> Iterator[None]:
+    def _as_this_user(self) -> Iterator[None]:
         with ExitStack() as undo:
             if self.uid != os.geteuid():
                 undo.callback(os.setgroups, os.getgroups())

@@ -1,4 +1,4 @@
-"""Where a host's name leads. A name that cannot be looked up leads nowhere."""
+"""Resolves host names, to compare addresses without connecting. A name that does not resolve has no address."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -25,23 +25,23 @@ def is_loopback(host: str) -> bool:
     return bool(found) and all(ip.is_loopback for ip in found)
 
 
-def leads_to(target: Address, listener: Address) -> bool:
-    """Whether a connection to the one would be taken by the other. Nothing is connected."""
+def reaches(target: Address, listener: Address) -> bool:
+    """Whether a connection to `target` would arrive at a socket that is bound to `listener`."""
     if not (isinstance(target, TcpAddress) and isinstance(listener, TcpAddress)):
         return target == listener
     return target.port == listener.port and any(
-        _takes(bound, ip) for bound in addresses_of(listener.host) for ip in addresses_of(target.host)
+        _accepts(bound, ip) for bound in addresses_of(listener.host) for ip in addresses_of(target.host)
     )
 
 
-def _takes(bound: Ip, ip: Ip) -> bool:
+def _accepts(bound: Ip, ip: Ip) -> bool:
     if ip.is_unspecified:
         ip = ip_address("127.0.0.1" if ip.version == 4 else "::1")
-    # A listener on [::] takes IPv4 too.
-    return ip.version <= bound.version and _is_ours(ip) if bound.is_unspecified else ip == bound
+    # A listener on [::] accepts IPv4 too.
+    return ip.version <= bound.version and _is_local(ip) if bound.is_unspecified else ip == bound
 
 
-def _is_ours(ip: Ip) -> bool:
+def _is_local(ip: Ip) -> bool:
     try:
         with socket.socket(socket.AF_INET if ip.version == 4 else socket.AF_INET6) as probe:
             probe.bind((str(ip), 0))

@@ -1,4 +1,4 @@
-"""Whether each door can listen, and who can then come in. No port is connected to: the kernel says who holds it."""
+"""Checks that each door can listen, and who may connect to it. It asks the kernel, and opens no connection."""
 
 import errno
 import os
@@ -15,21 +15,21 @@ from filterd.addresses import Address, TcpAddress, UnixAddress
 from filterd.config.doors import DoorConfig, HttpConfig, RelayConfig, SpamdConfig
 from filterd.config.schema import Config
 from filterd.doctor.account import Account
-from filterd.doctor.findings import Finding, failure, ok, warning
-from filterd.doctor.hosts import is_loopback, leads_to
+from filterd.doctor.hosts import is_loopback, reaches
+from filterd.doctor.result import Result, failure, ok, warning
 
 PRIVATE = [ip_network(net) for net in ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")]
 RUNTIME_FOLDER = Path("/run/filterd")
-ONE_SUBNET = {4: 24, 6: 64}
+SUBNET_PREFIX = {4: 24, 6: 64}  # By IP version.
 
 
-def check_ports(config: Config, account: Account) -> Iterator[Finding]:
+def check_ports(config: Config, account: Account) -> Iterator[Result]:
     taken: dict[str, Address] = {}
     for name, door in config.open_doors().items():
         address, check = door.listen, f"{name} port"
         assert address
-        if rival := next((other for other, at in taken.items() if _overlap(address, at)), None):
-            yield failure(check, f"{rival} listens on {address} too", f"change {name}.listen")
+        if other := next((each for each, at in taken.items() if _overlap(address, at)), None):
+            yield failure(check, f"{other} listens on {address} too", f"change {name}.listen")
         elif isinstance(address, TcpAddress):
             yield _port(name, address)
         else:
@@ -39,10 +39,10 @@ def check_ports(config: Config, account: Account) -> Iterator[Finding]:
 
 
 def _overlap(one: Address, other: Address) -> bool:
-    return leads_to(one, other) or leads_to(other, one)
+    return reaches(one, other) or reaches(other, one)
 
 
-def _port(name: str, address: TcpAddress) -> Finding:
+def _port(name: str, address: TcpAddress) -> Result:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         with socket.socket(family) as probe:
@@ -50,19 +50,19 @@ def _port(name: str, address: TcpAddress) -> Finding:
             probe.bind((address.host, address.port))
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            return _held(name, address, _holders(address))
+            return _in_use(name, address, _holders(address))
         cure = f"set {name}.listen to an address of this machine; a port below 1024 needs CAP_NET_BIND_SERVICE"
         return failure(f"{name} port", f"cannot listen on {address}: {error.args[-1]}", cure)
     return ok(f"{name} port", f"{address} is free")
 
 
-def _socket(name: str, address: UnixAddress, account: Account) -> Finding:
+def _socket(name: str, address: UnixAddress, account: Account) -> Result:
     path, check = address.path, f"{name} port"
     if holders := _holders(address):
-        return _held(name, address, holders)
+        return _in_use(name, address, holders)
     if path.parent == RUNTIME_FOLDER and not RUNTIME_FOLDER.exists():
         return warning(check, f"{RUNTIME_FOLDER} is not there yet", "start the service: systemd makes it")
-    if not account.may(os.W_OK | os.X_OK, path.parent):
+    if not account.can_access(os.W_OK | os.X_OK, path.parent):
         cure = f"make {path.parent} and give it to that user"
         return failure(check, f"the user {account.name} cannot make {address}", cure)
     if path.exists() and not path.is_socket():
@@ -71,7 +71,7 @@ def _socket(name: str, address: UnixAddress, account: Account) -> Finding:
 
 
 def _holders(address: Address) -> list[int | None]:
-    """Process ids, with None for a process that this user may not see."""
+    """The ids of the processes that listen there, with None for one that this user may not see."""
     with suppress(psutil.AccessDenied):
         if isinstance(address, UnixAddress):
             return [each.pid for each in psutil.net_connections("unix") if each.laddr == str(address.path)]
@@ -80,7 +80,7 @@ def _holders(address: Address) -> list[int | None]:
     return []
 
 
-def _held(name: str, address: Address, holders: list[int | None]) -> Finding:
+def _in_use(name: str, address: Address, holders: list[int | None]) -> Result:
     check = f"{name} port"
     for pid in filter(None, holders):
         with suppress(psutil.Error):
@@ -92,7 +92,7 @@ def _held(name: str, address: Address, holders: list[int | None]) -> Finding:
     return warning(check, f"{address} is held by a process that this user cannot see", "run the check as root")
 
 
-def _clients(name: str, door: DoorConfig) -> Finding:
+def _clients(name: str, door: DoorConfig) -> Result:
     check = f"{name} clients"
     if not isinstance(door.listen, TcpAddress):
         if int(door.socket_mode, 8) & stat.S_IWOTH:
@@ -114,9 +114,10 @@ def _clients(name: str, door: DoorConfig) -> Finding:
 
 
 def _is_wide(network: IPv4Network | IPv6Network) -> bool:
-    """
+    """Whether it is public, and larger than one subnet.
+
     >>> [_is_wide(ip_network(each)) for each in ("0.0.0.0/0", "::/0", "10.0.0.0/8", "192.0.2.0/24")]
     [True, True, False, False]
     """
     is_private = any(network[0] in private and network[-1] in private for private in PRIVATE)
-    return network.prefixlen < ONE_SUBNET[network.version] and not is_private
+    return network.prefixlen < SUBNET_PREFIX[network.version] and not is_private

@@ -1,4 +1,4 @@
-"""Whether the spool is private and usable, and whether its reports are being learned."""
+"""Checks that the spool is private and usable, and that its reports are being learned."""
 
 import os
 import stat
@@ -8,25 +8,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from filterd.doctor.account import Account
-from filterd.doctor.findings import Finding, failure, ok, warning
+from filterd.doctor.result import Result, failure, ok, warning
 from filterd.feedback.spool import is_draft
 
-OVERDUE = 300
+MAX_WAIT_SECONDS = 300
 MODE = 0o3733
 
 
-def check_spool(folder: Path | None, account: Account) -> Iterator[Finding]:
+def check_spool(folder: Path | None, account: Account) -> Iterator[Result]:
     if not folder:
         return
-    if not (account.may(os.R_OK | os.W_OK | os.X_OK, folder) and folder.is_dir()):
+    if not (account.can_access(os.R_OK | os.W_OK | os.X_OK, folder) and folder.is_dir()):
         cure = "run `systemd-tmpfiles --create filterd.conf`, or make it as docs/dovecot.md says"
         yield failure("spool", f"{folder} is not a folder that the user {account.name} can read and write", cure)
         return
-    yield _modes(folder, account)
+    yield _permissions(folder, account)
     yield _backlog(folder)
 
 
-def _modes(folder: Path, account: Account) -> Finding:
+def _permissions(folder: Path, account: Account) -> Result:
     status = folder.stat()
     mode, cure = stat.S_IMODE(status.st_mode), f"chown {account.name}: {folder} && chmod {MODE:o} {folder}"
     if mode & stat.S_IROTH:
@@ -45,13 +45,13 @@ def _modes(folder: Path, account: Account) -> Finding:
     return ok("spool", f"{folder} has mode {mode:o}")
 
 
-def _backlog(folder: Path) -> Finding:
+def _backlog(folder: Path) -> Result:
     ages = []
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             ages += [] if is_draft(path.name) else [time.time() - path.lstat().st_mtime]
     found = f"reports waiting: {len(ages)}"
-    if max(ages, default=0) < OVERDUE:
+    if max(ages, default=0) < MAX_WAIT_SECONDS:
         return ok("spool backlog", found)
     cure = "start filterd; if it runs, look for a freeze, a store that is away, or a user past learning.rate_limit"
     return warning("spool backlog", f"{found}, the oldest for {max(ages) / 60:.0f} minutes", cure)

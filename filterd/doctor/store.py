@@ -1,27 +1,31 @@
-"""Whether the store can be reached and read, and whether it holds the lessons that each classifier needs."""
+"""Checks that Redis answers, is durable and is private, and that it holds enough lessons for each classifier."""
 
 import asyncio
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from filterd.config.schema import Config
+from filterd.addresses import split_store_url
+from filterd.config.schema import MIB, Config
 from filterd.config.values import HAM, SPAM
-from filterd.doctor.findings import Finding, failure, ok, warning
-from filterd.doctor.redis_server import check_access, check_server
+from filterd.doctor.hosts import is_loopback
+from filterd.doctor.result import Result, failure, ok, warning
 from filterd.engine.engine import Engine
 from filterd.engine.quality.status import ClassifierStatus, read_status
 from filterd.errors import FilterdError, StoreError, StoreFormatError
 from filterd.store.connection import FORMAT
-from filterd.store.inspection import inspect_server, needs_credential
+from filterd.store.inspection import Server, inspect_server, needs_credential
 from filterd.store.location import Location, locate_store
 
-MOST_SPAM_TO_A_HAM = 5
+MAX_SPAM_PER_HAM = 5
+NEARLY_FULL = 0.8
+SET_A_PASSWORD = "set requirepass in redis.conf, and put the password in store.url"
 
 
-def check_store(config: Config) -> list[Finding]:
+def check_store(config: Config) -> list[Result]:
     try:
         with ExitStack() as stack:
             return asyncio.run(_collect(config, _locate(config, stack)))
@@ -31,12 +35,12 @@ def check_store(config: Config) -> list[Finding]:
 
 
 def _locate(config: Config, stack: ExitStack) -> Location:
-    """A first store is only rehearsed: a data_dir that root made here would shut the service out."""
+    """Without a data_dir yet, tries Redis in a temporary folder: a data_dir made by root would lock the service out."""
     if config.store.url or _exists(config.data_dir):
         return stack.enter_context(locate_store(config))
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="filterd-")))
-    rehearsal = stack.enter_context(locate_store(config.model_copy(update={"data_dir": scratch})))
-    return rehearsal._replace(name=f"a trial of the one that will be made in {config.data_dir}")
+    trial = stack.enter_context(locate_store(config.model_copy(update={"data_dir": scratch})))
+    return trial._replace(name=f"a trial of the one that will be made in {config.data_dir}")
 
 
 def _exists(folder: Path) -> bool:
@@ -46,27 +50,27 @@ def _exists(folder: Path) -> bool:
         raise StoreError(f"cannot use the data_dir {folder}: {error.strerror}") from None
 
 
-async def _collect(config: Config, location: Location) -> list[Finding]:
+async def _collect(config: Config, location: Location) -> list[Result]:
     engine = Engine(config, location.connect())
     try:
         server = await inspect_server(engine.store)
         return [
             ok("store", f"{location.name} answers"),
-            *check_server(server),
-            check_access(location.url, server.settings, await needs_credential(location.url)),
+            *_server(server),
+            _access(location.url, server.settings, await needs_credential(location.url)),
             *(_embedded_folder(config.data_dir / "redis") if location.embedded else ()),
-            *[finding async for finding in _contents(engine)],
+            *[result async for result in _contents(engine)],
         ]
     finally:
         await engine.store.close()
 
 
-def _embedded_folder(folder: Path) -> Iterator[Finding]:
+def _embedded_folder(folder: Path) -> Iterator[Result]:
     if folder.exists() and folder.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         yield failure("store files", f"{folder} holds mail text, and is open to other users", f"chmod 700 {folder}")
 
 
-async def _contents(engine: Engine) -> AsyncIterator[Finding]:
+async def _contents(engine: Engine) -> AsyncIterator[Result]:
     try:
         status = await read_status(engine)
     except StoreFormatError as error:
@@ -80,13 +84,13 @@ async def _contents(engine: Engine) -> AsyncIterator[Finding]:
     if status.frozen:
         yield warning("learning", f"frozen by {status.frozen.author}", "run `filterd unfreeze`")
     for name, classifier in status.classifiers.items():
-        for finding in _lessons(name, classifier):
-            yield finding
+        for result in _lessons(name, classifier):
+            yield result
         if classifier.gibbs and (reporting := classifier.gibbs.reporting()):
             yield ok(f"{name} reports", reporting)
 
 
-def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Finding]:
+def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Result]:
     check, lessons = f"{name} lessons", classifier.lessons
     for advice in classifier.advice:
         found, _, cure = advice.partition(": ")
@@ -95,7 +99,79 @@ def _lessons(name: str, classifier: ClassifierStatus) -> Iterator[Finding]:
         return
     fewest, *_, most = sorted(lessons, key=lessons.__getitem__)
     found = f"from {lessons[fewest]} of {fewest} to {lessons[most]} of {most}"
-    if name == SPAM and not classifier.pool_in_use and lessons[SPAM] > MOST_SPAM_TO_A_HAM * lessons[HAM]:
+    if name == SPAM and not classifier.pool_in_use and lessons[SPAM] > MAX_SPAM_PER_HAM * lessons[HAM]:
         yield warning(check, f"{found}, which is little ham to go by", "teach a Sent folder or an inbox as ham")
     else:
         yield ok(check, found)
+
+
+def _server(server: Server) -> Iterator[Result]:
+    if not {"aof_enabled", "maxmemory", "maxmemory_policy", "used_memory"} <= server.info.keys():
+        cure = "allow INFO, or see for yourself that it has appendonly yes and maxmemory-policy noeviction"
+        yield warning("store settings", "the server does not tell them", cure)
+        return
+    if server.info.get("role") == "slave":
+        yield failure("store role", "it is a replica, which takes no lesson", "point store.url at the primary")
+    yield _persistence(server)
+    yield _eviction(server.info["maxmemory_policy"])
+    yield _memory(int(server.info["used_memory"]), int(server.info["maxmemory"]))
+
+
+def _persistence(server: Server) -> Result:
+    check, cure = "store persistence", "set appendonly yes and appendfsync always in redis.conf"
+    has_aof = server.info["aof_enabled"] == "1"
+    if "err" in (server.info.get("aof_last_write_status"), server.info.get("rdb_last_bgsave_status")):
+        return failure(check, "the server's last write to disk failed", "free its disk, and read its log")
+    if "appendfsync" not in server.settings:
+        found = f"the append-only file is {'on' if has_aof else 'off'}, and CONFIG, which tells the rest, is forbidden"
+        return warning(check, found, "ask its provider whether each write is on disk or on a replica when it returns")
+    if not has_aof:
+        return failure(check, "the append-only file is off, so a crash loses every lesson since a snapshot", cure)
+    if (sync := server.settings["appendfsync"]) != "always":
+        return warning(check, f"appendfsync is {sync}, so a power cut can lose the latest lessons", cure)
+    return ok(check, "each lesson is on disk before it is acknowledged")
+
+
+def _eviction(policy: str) -> Result:
+    if policy == "noeviction":
+        return ok("store eviction", policy)
+    found = f"under {policy}, a full server drops keys and says nothing"
+    return failure("store eviction", found, "set maxmemory-policy noeviction in redis.conf")
+
+
+def _memory(used: int, limit: int) -> Result:
+    found = f"{used / MIB:.0f} MiB used, " + (f"of {limit / MIB:.0f} MiB" if limit else "with no maxmemory")
+    if not limit or used < NEARLY_FULL * limit:
+        return ok("store memory", found)
+    cure = "raise maxmemory, or lower history.max_size and history.excerpts_max_size"
+    return (warning if used < limit else failure)("store memory", found, cure)
+
+
+def _access(url: str, settings: Mapping[str, str], needs_credential: bool) -> Result:
+    check, parts = "store access", split_store_url(url)
+    is_local = parts.scheme == "unix" or ("sentinel" not in parts.scheme and is_loopback(parts.hostname or ""))
+    if needs_credential:
+        if is_local or parts.scheme.startswith("rediss"):
+            return ok(check, "it needs a credential")
+        return warning(check, "its password and mail text cross the network unencrypted", "use rediss:// in store.url")
+    if not is_local or _is_open_to_network(settings):
+        return failure(check, "other machines can read mail text and teach, with no password", SET_A_PASSWORD)
+    if parts.scheme != "unix" or settings.get("port", "0") != "0":
+        return warning(check, "every user of this machine can read mail text and teach", SET_A_PASSWORD)
+    socket = Path(unquote(parts.path))
+    with suppress(OSError):
+        if socket.stat().st_mode & stat.S_IWOTH and socket.parent.stat().st_mode & stat.S_IXOTH:
+            return failure(check, f"every user can connect to {socket}", "set unixsocketperm 660 in redis.conf")
+    return ok(check, "only through a Unix socket that is closed to other users")
+
+
+def _is_open_to_network(settings: Mapping[str, str]) -> bool:
+    """
+    >>> _is_open_to_network({"port": "6379", "protected-mode": "no", "bind": "* -::*"})
+    True
+    >>> _is_open_to_network({"port": "6379", "protected-mode": "no", "bind": "127.0.0.1 -::1"})
+    False
+    """
+    hosts = [host.removeprefix("-") for host in settings.get("bind", "").split()] or ["*"]
+    is_unprotected = settings.get("port") != "0" and settings.get("protected-mode") == "no"
+    return is_unprotected and any("*" in host or not is_loopback(host) for host in hosts)

@@ -1,6 +1,6 @@
 """Groups mail by the words of its subject and body, and names each group.
 
-A message that shares no word with another is in no cluster. The order of the messages plays no part.
+A message that shares no word with another is in no cluster. The order of the messages does not matter.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ SAMPLE_CHARACTERS = 80
 
 
 class Cluster(msgspec.Struct, frozen=True):
-    """`name` is a digest of `ids`. `samples` are subjects, from the most typical message to the least."""
+    """`name` is a hash of `ids`. `samples` are subjects, from the most typical message to the least."""
 
     name: str
     ids: tuple[str, ...]
@@ -63,13 +63,14 @@ def _shared_words(messages: Sequence[Message]) -> tuple[csr_array, list[str]]:
 
 
 def _unit_rows(table: csr_array) -> csr_array:
+    """Weights each word by its inverse document frequency, and scales each row to length 1."""
     idf = np.log((table.shape[0] + 1) / table.sum(0))
     lengths = np.sqrt(table @ idf**2)
     return csr_array(diags_array(1 / np.where(lengths > 0, lengths, 1)) @ table @ diags_array(idf))
 
 
 def _naming_words(inside: Floats, size: int, everywhere: Floats, messages: int) -> NDArray[np.intp]:
-    """Of words with equal PMI, the commoner comes first."""
+    """The columns of the words with the highest pointwise mutual information with a cluster, then the commonest."""
     holding = np.stack([inside, everywhere - inside], -1)
     bits = pmi(np.stack([holding, [size, messages - size] - holding], -2))[:, 0, 0].round(9)
     supported = np.flatnonzero((inside >= max(min(2, size), MIN_SUPPORT * size)) & (bits >= 0))

@@ -1,4 +1,4 @@
-"""Puts a model to the test on labelled mail, and sums up its verdicts. A figure that is undefined is None."""
+"""Runs a model over labelled mail, and summarises its verdicts. A figure that is undefined is None."""
 
 import random
 from collections import Counter, deque
@@ -16,15 +16,16 @@ from filterd.mail.message import Message
 from filterd.model.information import Floats, surprisal
 from filterd.model.quality import LabelQuality, label_quality, ratio, roca_percent
 from filterd.rules.rulebook import Rule
-from filterd.toolbox.feedback import People
 from filterd.toolbox.models import Model
-from filterd.toolbox.office import DELAY, FOLDERS, Office, is_time_for_a_pass
+from filterd.toolbox.people import DELAY, FOLDERS, Office, People, is_time_for_a_pass
 
-# Else one verdict that was certain and wrong would make the mean infinite.
+# Caps a message's log loss, or one verdict that was certain and wrong would make the mean infinite.
 MAX_BITS = 20
 
 
 class Trial(NamedTuple):
+    """One scored message, with its true label."""
+
     truth: str
     message: Message
     verdict: Verdict
@@ -32,12 +33,14 @@ class Trial(NamedTuple):
 
 
 class Run(NamedTuple):
+    """The messages that one model scored, and the number of lessons that it was taught."""
+
     trials: list[Trial]
     lessons: int
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    """`accuracy` is that of the best label, thresholds aside. `confusion` is by true label, then verdict."""
+    """A run's figures. `accuracy` ignores the thresholds. `confusion` is by true label, then by verdict."""
 
     messages: int
     accuracy: float | None
@@ -53,7 +56,7 @@ def score(model: Model, lessons: Iterable[tuple[str, Message]]) -> list[Trial]:
 
 
 def score_then_learn(model: Model, stream: Iterable[tuple[str, Message]], people: People) -> list[Trial]:
-    """Where people leave some mail unlabeled, it is delivered to one inbox, and the model learns from their silence."""
+    """Online evaluation. If people teach only some mail, all goes to one inbox, and Gibbs passes use the rest."""
     trials, recipient = [], "" if people.leave_mail_unlabeled else None
     for number, (truth, message) in enumerate(stream, 1):
         trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
@@ -65,15 +68,15 @@ def score_then_learn(model: Model, stream: Iterable[tuple[str, Message]], people
 
 
 def score_in_office(model: Model, stream: Iterable[tuple[str, Message]], office: Office, seed: int) -> Run:
-    """The trials are of the mail after the folders, as its recipients got it."""
-    stream, luck = iter(stream), random.Random(seed)
+    """Teaches the first FOLDERS messages. The rest are scored for their recipients, who move some of them later."""
+    stream, rng = iter(stream), random.Random(seed)
     model.learn_all(islice(stream, FOLDERS))
     trials, lessons = [], FOLDERS
     moves: deque[tuple[str | None, Message, str]] = deque()
     for number, (truth, message) in enumerate(stream, FOLDERS + 1):
         recipient = office.recipient(number)
         trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
-        moves.append((office.move(truth, trial.verdict.label == SPAM, luck.random()), message, recipient))
+        moves.append((office.move(truth, trial.verdict.label == SPAM, rng.random()), message, recipient))
         if len(moves) > DELAY:
             label, moved, reporter = moves.popleft()
             if label:
@@ -89,13 +92,13 @@ def errors(trials: Sequence[Trial]) -> Floats:
     return np.array([trial.verdict.best != trial.truth for trial in trials], np.float64)
 
 
-def surprises(trials: Sequence[Trial]) -> Floats:
-    """In bits, at each trial's true label."""
+def log_losses(trials: Sequence[Trial]) -> Floats:
+    """-log2 P(true label) for each trial."""
     return surprisal([trial.verdict.probabilities[trial.truth] for trial in trials]).clip(0, MAX_BITS)
 
 
 def log_odds(labels: Sequence[str], trials: Sequence[Trial], label: str) -> tuple[Floats, Floats]:
-    """The odds on `label` against all others: of the trials where it was true, and of the rest."""
+    """The log-odds of `label` against all others: for the trials whose true label it is, and for the rest."""
     logs = np.reshape([trial.log_probabilities for trial in trials], (len(trials), len(labels)))
     column = labels.index(label)
     odds = logs[:, column] - np.logaddexp.reduce(np.delete(logs, column, 1), 1)
@@ -118,7 +121,7 @@ def summarise(labels: Sequence[str], trials: Sequence[Trial]) -> Evaluation:
         accuracy=ratio(count - int(errors(trials).sum()), count).value,
         unsure_share=ratio(sum(trial.verdict.label == UNSURE for trial in trials), count).value,
         roca_percent=roca_percent(*log_odds(labels, trials, labels[1])) if len(labels) == 2 else None,
-        cross_entropy=ratio(float(surprises(trials).sum()), count).value,
+        cross_entropy=ratio(float(log_losses(trials).sum()), count).value,
         confusion={truth: {given: confusion[given, truth] for given in (*labels, UNSURE)} for truth in labels},
         labels={label: label_quality(confusion, label) for label in labels},
     )

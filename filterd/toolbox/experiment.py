@@ -1,4 +1,4 @@
-"""One run of `evaluate`: which models meet which mail, and how they are taught."""
+"""Sets up the models that `filterd evaluate` compares, and runs each on the same mail."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,11 +10,10 @@ from filterd.config.schema import ClassifierConfig
 from filterd.mail.message import Message
 from filterd.model.textbook import Prior, gibbs, learn_draws
 from filterd.rules.rulebook import Rulebook
+from filterd.toolbox.dataset import Lessons, split
 from filterd.toolbox.evaluation import Run, Trial, errors, score, score_in_office, score_then_learn
-from filterd.toolbox.feedback import Habits, People
-from filterd.toolbox.lessons import Lessons, split
 from filterd.toolbox.models import Model, ScratchModel, TextbookModel, sample_reader
-from filterd.toolbox.office import Office
+from filterd.toolbox.people import Habits, Office, People
 from filterd.toolbox.selection import best_slots, best_words
 from filterd.toolbox.words import words_by_field
 
@@ -25,14 +24,16 @@ CURVE_SHARES = (1 / 64, 1 / 16, 1 / 4, 1 / 2)
 
 
 class Progress(Protocol):
+    """A function that yields `items` while it shows a progress bar."""
+
     def __call__(self, items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]: ...
 
 
-def quietly(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
+def no_progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
     return iter(items)
 
 
-class Textbook(NamedTuple):
+class TextbookSettings(NamedTuple):
     smoothing: float = 1
     prior: Prior = "data"
     unlabeled: Sequence[Message] = ()
@@ -41,16 +42,16 @@ class Textbook(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    """Without `test`, each message of `train` is scored and then learned. `features` needs `test`."""
+    """An evaluation's settings. Without `test`, each message of `train` is scored and then learned."""
 
     config: ClassifierConfig
     train: Lessons
     test: Lessons = ()
     habits: Habits | Office = field(default_factory=Habits)
-    features: int | None = None
-    textbook: Textbook | None = None
+    features: int | None = None  # Keep only this many, by information gain. It needs `test`.
+    textbook: TextbookSettings | None = None
     seed: int = 0
-    progress: Progress = quietly
+    progress: Progress = no_progress
     rulebook: Rulebook | None = None
 
     def runs(self) -> dict[str, Run]:
@@ -60,9 +61,9 @@ class Experiment:
         return {OURS: self._run(ours)} | (self._textbook_runs(self.textbook) if self.textbook else {})
 
     def learning_curves(self, runs: dict[str, Run]) -> dict[str, list[tuple[int, float]]]:
-        """The error after so many messages: in stretches of the stream, or on `test` after a part of `train`."""
+        """Each run's (messages learned, error rate): along the stream, or on `test` after a part of `train`."""
         if not self.test:
-            return {name: _stretches(run.trials) for name, run in runs.items()}
+            return {name: _errors_by_interval(run.trials) for name, run in runs.items()}
         parts = (split(self.train, [share], self.seed)[0] for share in CURVE_SHARES)
         sized = [(len(part), replace(self, train=self._in_order(part)).runs()) for part in parts if part]
         sized.append((len(self.train), runs))
@@ -72,7 +73,7 @@ class Experiment:
         ids = {message.id for _, message in part}
         return [lesson for lesson in self.train if lesson[1].id in ids]
 
-    def _textbook_runs(self, textbook: Textbook) -> dict[str, Run]:
+    def _textbook_runs(self, textbook: TextbookSettings) -> dict[str, Run]:
         read = best_words(self.train, self.features) if self.features else words_by_field
         model = TextbookModel(self.config.labels, textbook.smoothing, textbook.prior, read)
         runs = {TEXTBOOK: self._run(model)}
@@ -98,8 +99,8 @@ class Experiment:
         return score(model, self.progress(self.test, "scoring", len(self.test)))
 
 
-def _stretches(trials: Sequence[Trial]) -> list[tuple[int, float]]:
-    """Each stretch is twice as long as the one before, since errors grow rare."""
+def _errors_by_interval(trials: Sequence[Trial]) -> list[tuple[int, float]]:
+    """The end and error rate of each interval of the stream. The ends double, since errors grow rare."""
     wrong = errors(trials)
     ends = [len(wrong) >> halvings for halvings in reversed(range(max(1, len(wrong).bit_length() - 5)))]
     return [(end, float(part.mean())) for end, part in zip(ends, np.split(wrong, ends[:-1]), strict=True)]

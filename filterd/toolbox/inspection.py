@@ -1,4 +1,4 @@
-"""What lessons hold: their most telling words, and how much of the label each of the model's fields gives away."""
+"""Measures how much each word, and each of the model's fields, says about a message's label."""
 
 from collections import Counter
 from math import log
@@ -9,18 +9,20 @@ from scipy.special import log_softmax
 
 from filterd.config.schema import ClassifierConfig
 from filterd.model.information import Floats, entropy, shares
-from filterd.toolbox.lessons import Lessons, distinct, split
+from filterd.toolbox.dataset import Lessons, distinct, split
 from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.selection import rank
 from filterd.toolbox.words import fielded_words
 
 MIN_HELD_OUT = 10
 MAX_HELD_OUT = 2000
-# A field's evidence is tried at each of these weights. At 0 the labels' shares alone are left.
+# A field's evidence is tried at each of these weights. At 0, only the prior is left.
 WEIGHTS = (0, *2 ** np.arange(-4, 4.1, 0.5))
 
 
 class Word(msgspec.Struct, frozen=True):
+    """A word, its information gain in bits, how many messages hold it, and the label that it points to."""
+
     word: str
     field: str
     gain: float
@@ -29,7 +31,7 @@ class Word(msgspec.Struct, frozen=True):
 
 
 class Inspection(msgspec.Struct, frozen=True):
-    """In bits. `remaining` is for each field, and empty if there are too few lessons to hold some out."""
+    """`entropy` is H(label), in bits. `remaining` is H(label | field), and empty if there are too few lessons."""
 
     lessons: dict[str, int]
     entropy: float
@@ -66,13 +68,13 @@ def remaining_entropy(config: ClassifierConfig, lessons: Lessons, seed: int) -> 
     log_priors = np.log(shares([sizes[label] + 1 for label in config.labels]))[:, None]
 
     def losses(part: Lessons) -> Floats:
-        """By weight and field."""
+        """The cross entropy in bits, by weight and field."""
         evidence = np.array([model.classifier.bayes.evidence(model.read(message.excerpt)) for _, message in part])
         truths = np.arange(len(part)), [config.labels.index(label) for label, _ in part]
         nats = [-log_softmax(log_priors + weight * evidence, 1)[truths].mean(0) for weight in WEIGHTS]
         return np.array(nats, np.float64) / log(2)
 
-    # Each part is measured at the weights that suit the other.
+    # Cross-validation: each part is measured at the weights that were best on the other.
     first, second = losses(dev), losses(test)
     fields = np.arange(first.shape[1])
     bits = (first[second.argmin(0), fields] + second[first.argmin(0), fields]) / 2

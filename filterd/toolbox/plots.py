@@ -39,7 +39,7 @@ def draw(
 
 
 def _roc(axes: Axes, name: str, labels: Sequence[str], trials: Sequence[Trial]) -> None:
-    """With more than two labels, each stands against the rest, and all are pooled."""
+    """With more than two labels, the curve is one-against-rest, micro-averaged."""
     pairs = [log_odds(labels, trials, label) for label in (labels[1:] if len(labels) == 2 else labels)]
     positives, negatives = (np.sort(np.concatenate(side)) for side in zip(*pairs, strict=True))
     thresholds = np.unique([*positives, -np.inf])[::-1]

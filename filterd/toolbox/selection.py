@@ -1,4 +1,4 @@
-"""Ranks features by information gain, and makes readers that keep only the best. Give it training data alone."""
+"""Feature selection by information gain. Give it only training data, or the test figures will be too good."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -10,16 +10,16 @@ from filterd.model.bayes import Sample
 from filterd.model.clusters import sums_by_group
 from filterd.model.information import information_gain, shares
 from filterd.model.textbook import Document
-from filterd.toolbox.lessons import Lessons, distinct
+from filterd.toolbox.dataset import Lessons, distinct
 from filterd.toolbox.words import fielded_words, presence, words_by_field
 
 T = TypeVar("T", bound=Hashable)
 
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 500_000  # Bounds the memory of the dense table of features by labels.
 
 
 class Ranked(NamedTuple, Generic[T]):
-    """`label` is the one whose messages hold the feature most often."""
+    """A feature, its gain in bits, how many messages hold it, and the label whose messages hold it most often."""
 
     feature: T
     gain: float
@@ -46,6 +46,7 @@ def rank(lessons: Lessons, features: Callable[[Excerpt], Iterable[T]], limit: in
 
 
 def best_slots(train: Lessons, read: Callable[[Excerpt], Sample], limit: int) -> Callable[[Excerpt], Sample]:
+    """Wraps `read`, to keep only the `limit` slots of highest gain."""
     chosen = [each.feature for each in rank(train, lambda excerpt: read(excerpt).slots.tolist(), limit)]
     is_chosen = np.bincount(chosen, minlength=max(chosen, default=0) + 2).astype(bool)
 

@@ -1,6 +1,6 @@
 """Chooses smoothing and thresholds on a dev part, and measures the choice once on a test part.
 
-A setting moves only on evidence. Too few messages to split raise InvalidInputError.
+A setting changes only if the dev part shows a gain. Too few messages to split raise InvalidInputError.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,22 +14,22 @@ from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
 from filterd.errors import InvalidInputError
 from filterd.model.information import Floats
-from filterd.toolbox.evaluation import Evaluation, Trial, errors, score, summarise, surprises
-from filterd.toolbox.experiment import Progress, quietly
-from filterd.toolbox.lessons import Lessons, split
+from filterd.toolbox.dataset import Lessons, split
+from filterd.toolbox.evaluation import Evaluation, Trial, errors, log_losses, score, summarise
+from filterd.toolbox.experiment import Progress, no_progress
 from filterd.toolbox.models import ScratchModel, TextbookModel, sample_reader
 
 SHARES = (0.6, 0.2, 0.2)
 SMOOTHINGS = (0.25, 0.5, 1.0, 2.0, 4.0)
-LAMBDAS = (1.0, 0.3, 3.0, 0.1, 0.03, 0.01, 0.001)  # Of equals, the earliest is chosen.
+LAMBDAS = (1.0, 0.3, 3.0, 0.1, 0.03, 0.01, 0.001)  # A tie goes to the earliest.
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
-# What a wrong verdict costs, in verdicts left unsure. These are the odds at which the default thresholds stand.
+# The cost of a wrong verdict, if an unsure one costs 1. The default thresholds are optimal for these costs.
 COST_OF_FLAGGED_HAM, COST_OF_PASSED_SPAM, COST_OF_WRONG_LABEL = 19, 4, 1
-MIN_COUNTEREXAMPLES = 100
+MIN_WRONG_PREDICTIONS = 100
 
 
 class Tuning(msgspec.Struct, frozen=True):
-    """`dev_losses` has each smoothing tried: with its cross entropy, or with its error for the textbook model."""
+    """The chosen settings. `dev_losses` is each smoothing's cross entropy, or the textbook model's error rate."""
 
     settings: dict[str, float]
     dev_losses: dict[float, float]
@@ -43,7 +43,9 @@ def three_parts(lessons: Lessons, seed: int) -> list[Lessons]:
     return parts
 
 
-def tune(config: ClassifierConfig, train: Lessons, dev: Lessons, test: Lessons, progress: Progress = quietly) -> Tuning:
+def tune(
+    config: ClassifierConfig, train: Lessons, dev: Lessons, test: Lessons, progress: Progress = no_progress
+) -> Tuning:
     read = cache(sample_reader(config))
 
     def trials_with(settings: dict[str, float], held_out: Lessons) -> list[Trial]:
@@ -53,8 +55,8 @@ def tune(config: ClassifierConfig, train: Lessons, dev: Lessons, test: Lessons, 
 
     candidates = sorted({config.smoothing, *SMOOTHINGS})
     trials = {each: trials_with({"smoothing": each}, dev) for each in progress(candidates, "tuning", len(candidates))}
-    losses = {each: surprises(trials[each]) for each in candidates}
-    better = [each for each in candidates if _is_clear(losses[config.smoothing] - losses[each])]
+    losses = {each: log_losses(trials[each]) for each in candidates}
+    better = [each for each in candidates if _is_significant(losses[config.smoothing] - losses[each])]
     smoothing = min(better, key=lambda each: losses[each].mean(), default=config.smoothing)
     settings = {"smoothing": smoothing, **thresholds(config, trials[smoothing])}
     means = {each: float(loss.mean()) for each, loss in losses.items()}
@@ -62,7 +64,7 @@ def tune(config: ClassifierConfig, train: Lessons, dev: Lessons, test: Lessons, 
 
 
 def tune_textbook(
-    labels: Sequence[str], train: Lessons, dev: Lessons, test: Lessons, progress: Progress = quietly
+    labels: Sequence[str], train: Lessons, dev: Lessons, test: Lessons, progress: Progress = no_progress
 ) -> Tuning:
     model = TextbookModel(labels)
     model.read = cache(model.read)
@@ -76,45 +78,46 @@ def tune_textbook(
 
 
 def thresholds(config: ClassifierConfig, trials: Sequence[Trial]) -> dict[str, float]:
-    def claims(label: str | None = None) -> list[tuple[float, bool]]:
-        claimed = ((trial, label or trial.verdict.best or "") for trial in trials)
-        return [(trial.verdict.probabilities[claim], trial.truth == claim) for trial, claim in claimed]
+    def predictions(label: str | None = None) -> list[tuple[float, bool]]:
+        pairs = ((trial, label or trial.verdict.best or "") for trial in trials)
+        return [(trial.verdict.probabilities[predicted], trial.truth == predicted) for trial, predicted in pairs]
 
     if not isinstance(config, SpamConfig):
-        return {"threshold": choose_threshold(claims(), config.threshold, THRESHOLDS, COST_OF_WRONG_LABEL)}
+        return {"threshold": choose_threshold(predictions(), config.threshold, THRESHOLDS, COST_OF_WRONG_LABEL)}
     likely = [each for each in THRESHOLDS if each > 0.5]
-    spam = choose_threshold(claims(SPAM), config.spam_threshold, likely, COST_OF_FLAGGED_HAM)
-    ham = choose_threshold(claims(HAM), 1 - config.ham_threshold, likely, COST_OF_PASSED_SPAM)
+    spam = choose_threshold(predictions(SPAM), config.spam_threshold, likely, COST_OF_FLAGGED_HAM)
+    ham = choose_threshold(predictions(HAM), 1 - config.ham_threshold, likely, COST_OF_PASSED_SPAM)
     return {"spam_threshold": spam, "ham_threshold": min(spam, round(1 - ham, 12))}
 
 
 def choose_threshold(
-    claims: Sequence[tuple[float, bool]], current: float, candidates: Iterable[float], cost: float
+    predictions: Sequence[tuple[float, bool]], current: float, candidates: Iterable[float], cost: float
 ) -> float:
-    """`claims` are (probability, whether it was right). One that passes gains 1 if right, and loses `cost` if wrong.
+    """Each prediction is (probability, is right). One that reaches the threshold earns 1, or loses `cost` if wrong.
 
-    Any gain raises the threshold. To lower it takes a clear gain, and enough wrong claims to show where those lie.
+    Any gain raises the threshold. Lowering it takes a significant gain, and enough wrong predictions to judge the risk.
 
     >>> choose_threshold([(0.96, False), (0.99, True)], 0.95, [0.8, 0.98], cost=19)
     0.98
     >>> choose_threshold([(0.85, True)] * 10 + [(0.01, False)] * 10, 0.95, [0.8, 0.98], cost=19)
     0.95
     """
-    probabilities, right = np.transpose(claims)
+    probabilities, right = np.transpose(predictions)
 
     def gains(threshold: float) -> Floats:
+        """What each prediction earns at `threshold`, less what it earns at `current`."""
         passed = (probabilities >= threshold).astype(np.float64) - (probabilities >= current)
         gained: Floats = passed * np.where(right, 1, -cost)
         return gained
 
     def is_safe(threshold: float) -> bool:
-        """It must still gain if one more claim than was seen goes wrong."""
-        return (right == 0).sum() >= MIN_COUNTEREXAMPLES and _is_clear(np.append(gains(threshold), -cost))
+        """Whether lowering to it would still pay after one more wrong prediction than was seen."""
+        return (right == 0).sum() >= MIN_WRONG_PREDICTIONS and _is_significant(np.append(gains(threshold), -cost))
 
     allowed = [each for each in candidates if each > current or is_safe(each)]
     return max([current, *allowed], key=lambda each: (gains(each).sum(), -abs(each - current)))
 
 
-def _is_clear(gains: Floats) -> bool:
-    """Whether they add up to more than two standard errors."""
+def _is_significant(gains: Floats) -> bool:
+    """Whether their sum is more than two standard errors above 0."""
     return bool(gains.sum() > 2 * gains.std() * sqrt(len(gains)))

@@ -1,4 +1,4 @@
-"""An excerpt as plain words, which a person can read and count, and tables of which message holds which word."""
+"""Splits an excerpt into plain words, which unlike the model's hashed slots can be shown to a person."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -38,7 +38,7 @@ def fielded_words(excerpt: Excerpt) -> list[tuple[str, str]]:
 
 
 def presence(messages: Iterable[Iterable[T]]) -> tuple[csr_array, list[T]]:
-    """A row for each message with 1 where it holds a word, and the word of each column.
+    """The binary document-term matrix, and the word of each column.
 
     >>> table, columns = presence([["a", "b", "a"], ["b"]])
     >>> table.toarray().tolist(), columns

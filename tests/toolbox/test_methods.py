@@ -8,12 +8,12 @@ import pytest
 from filterd.config.schema import LabelsConfig, SpamConfig
 from filterd.mail.reader import read_lesson
 from filterd.toolbox.clustering import cluster
+from filterd.toolbox.dataset import split
 from filterd.toolbox.evaluation import MAX_BITS, score, summarise
 from filterd.toolbox.experiment import OURS, Experiment
-from filterd.toolbox.feedback import Habits, People
 from filterd.toolbox.inspection import inspect
-from filterd.toolbox.lessons import split
 from filterd.toolbox.models import ScratchModel, sample_reader
+from filterd.toolbox.people import Habits, People
 from filterd.toolbox.selection import best_slots, best_words
 from filterd.toolbox.tuning import choose_threshold, three_parts, tune
 from tests.support.messages import TOPICS, lessons, message

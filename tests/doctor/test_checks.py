@@ -10,10 +10,10 @@ import pytest
 import trustme
 
 from filterd.config.loading import load_config
+from filterd.doctor import run_checks
 from filterd.doctor.account import service_account
-from filterd.doctor.examination import examine
 from filterd.doctor.files import check_files
-from filterd.doctor.hops import check_hops
+from filterd.doctor.next_hop import check_next_hops
 from filterd.doctor.ports import check_ports
 from filterd.doctor.spool import check_spool
 from filterd.doctor.store import check_store
@@ -32,14 +32,14 @@ def site(tmp_path):
     return site
 
 
-def faults(findings):
-    findings = list(findings)
-    assert all(bool(finding.cure) == (finding.state != "ok") for finding in findings)
-    return {finding.check: finding.state for finding in findings if finding.state != "ok"}
+def faults(results):
+    results = list(results)
+    assert all(bool(result.cure) == (result.state != "ok") for result in results)
+    return {result.check: result.state for result in results if result.state != "ok"}
 
 
-def found(findings, check):
-    return next(finding.found for finding in findings if finding.check == check)
+def found(results, check):
+    return next(result.found for result in results if result.check == check)
 
 
 def configured(site, **settings):
@@ -48,12 +48,12 @@ def configured(site, **settings):
     return config, service_account(config.data_dir)
 
 
-def store_findings(site, url):
+def store_results(site, url):
     return [each for each in check_store(configured(site, store={"url": url})[0]) if each.check != "spam lessons"]
 
 
-def hop_findings(site, **smtp):
-    return asyncio.run(check_hops(*configured(site, smtp=smtp)))
+def hop_results(site, **smtp):
+    return asyncio.run(check_next_hops(*configured(site, smtp=smtp)))
 
 
 def test_a_new_site_has_only_warnings_and_is_left_as_it_was(site):
@@ -70,9 +70,9 @@ def test_a_taught_site_is_sound_while_it_serves(site):
     site.configure(milter={"listen": "unix:milter.sock"})
     site.output("learn", "--index", site.index(lessons(10)))
     with site.serving():
-        findings = examine(load_config(site.config), site.config)
-    assert faults(findings) == {}
-    assert all("running filterd" in found(findings, f"{door} port") for door in ("smtp", "http", "milter"))
+        results = run_checks(load_config(site.config), site.config)
+    assert faults(results) == {}
+    assert all("running filterd" in found(results, f"{door} port") for door in ("smtp", "http", "milter"))
 
 
 def test_with_the_store_away_the_rest_is_checked_and_no_password_is_shown(site):
@@ -93,7 +93,7 @@ def test_far_more_spam_than_ham_and_a_freeze_are_warnings(site):
 def test_a_careless_redis(site):
     with RedisServer(site.folder, "--maxmemory-policy", "allkeys-lru") as server:
         server.client.set("filterd:format", 999)
-        assert faults(store_findings(site, server.url)) == {
+        assert faults(store_results(site, server.url)) == {
             "store persistence": "failure",
             "store eviction": "failure",
             "store access": "warning",
@@ -103,21 +103,21 @@ def test_a_careless_redis(site):
 
 def test_a_full_redis(site):
     with RedisServer(site.folder, *DURABLE, "--maxmemory", "1") as server:
-        assert faults(store_findings(site, server.url))["store memory"] == "failure"
+        assert faults(store_results(site, server.url))["store memory"] == "failure"
 
 
 def test_a_password_counts_only_if_the_server_demands_it(site):
     with RedisServer(site.folder, *DURABLE) as server:
         server.client.execute_command("ACL SETUSER filterd on >word ~* +@all")
         url = server.url.replace("//", "//filterd:word@")
-        assert faults(store_findings(site, url)) == {"store access": "warning"}
+        assert faults(store_results(site, url)) == {"store access": "warning"}
         server.client.config_set("requirepass", "another")
-        assert faults(store_findings(site, url)) == {}
+        assert faults(store_results(site, url)) == {}
 
         server.client.execute_command("ACL SETUSER filterd -config")
-        assert faults(store_findings(site, url)) == {"store persistence": "warning"}
+        assert faults(store_results(site, url)) == {"store persistence": "warning"}
         server.client.execute_command("ACL SETUSER filterd -info")
-        assert faults(store_findings(site, url)) == {"store settings": "warning"}
+        assert faults(store_results(site, url)) == {"store settings": "warning"}
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("777", {"store access": "failure"}), ("700", {})])
@@ -126,7 +126,7 @@ def test_a_redis_socket_that_anyone_can_use(site, mode, expected):
         Path(folder).chmod(0o755)
         with RedisServer(site.folder, *DURABLE, "--unixsocket", f"{folder}/s", "--unixsocketperm", mode) as server:
             server.client.config_set("port", 0)
-            assert faults(store_findings(site, f"unix://{folder}/s")) == expected
+            assert faults(store_results(site, f"unix://{folder}/s")) == expected
 
 
 @pytest.mark.parametrize(
@@ -135,17 +135,17 @@ def test_a_redis_socket_that_anyone_can_use(site, mode, expected):
 )
 def test_a_next_hop_is_greeted_and_gets_no_mail(site, extensions, expected):
     with NextHopServer(extensions=extensions).in_thread() as hop:
-        assert faults(hop_findings(site, next_hop=hop.url)) == expected
+        assert faults(hop_results(site, next_hop=hop.url)) == expected
         assert {command.split()[0] for command in hop.commands} <= {"EHLO", "QUIT"}
 
 
 def test_a_next_hop_that_is_down_silent_or_unwilling(site):
-    assert "refused" in found(hop_findings(site, next_hop=f"smtp://127.0.0.1:{free_port()}"), "smtp next hop")
+    assert "refused" in found(hop_results(site, next_hop=f"smtp://127.0.0.1:{free_port()}"), "smtp next hop")
     with NextHopServer().in_thread() as hop:
         hop.script("LHLO", "502 5.5.2 Unknown command")
-        assert "LMTP hello" in found(hop_findings(site, next_hop=hop.url.replace("smtp", "lmtp")), "smtp next hop")
+        assert "LMTP hello" in found(hop_results(site, next_hop=hop.url.replace("smtp", "lmtp")), "smtp next hop")
         hop.script("greeting", HANG)
-        assert "in time" in found(hop_findings(site, next_hop=hop.url, next_hop_timeout=0.1), "smtp next hop")
+        assert "in time" in found(hop_results(site, next_hop=hop.url, next_hop_timeout=0.1), "smtp next hop")
 
 
 def test_a_next_hops_certificate_is_verified(site):
@@ -153,12 +153,12 @@ def test_a_next_hops_certificate_is_verified(site):
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(site.folder / "ca.pem")
     with NextHopServer(tls=context).in_thread() as hop:
-        assert "not trusted" in found(hop_findings(site, next_hop=hop.url, next_hop_tls="always"), "smtp next hop")
-        assert faults(hop_findings(site, next_hop_ca="ca.pem")) == {}
+        assert "not trusted" in found(hop_results(site, next_hop=hop.url, next_hop_tls="always"), "smtp next hop")
+        assert faults(hop_results(site, next_hop_ca="ca.pem")) == {}
 
 
 def test_a_maildir_that_cannot_be_made(site):
-    assert faults(hop_findings(site, next_hop="maildir:filterd.toml/Maildir")) == {"smtp next hop": "failure"}
+    assert faults(hop_results(site, next_hop="maildir:filterd.toml/Maildir")) == {"smtp next hop": "failure"}
 
 
 @pytest.mark.parametrize(
@@ -169,15 +169,15 @@ def test_a_maildir_that_cannot_be_made(site):
 def test_a_loop_under_any_spelling(site, listen, host):
     port = free_port()
     site.configure(milter={"listen": f"{listen}:{port}"})
-    assert faults(hop_findings(site, next_hop=f"smtp://{host}:{port}")) == {"smtp loop": "failure"}
+    assert faults(hop_results(site, next_hop=f"smtp://{host}:{port}")) == {"smtp loop": "failure"}
 
 
 def test_ports_that_cannot_be_had(site):
     with socket.create_server(("127.0.0.1", site.http_port)):
         doors = {"milter": {"listen": f"localhost:{site.smtp_port}"}, "spamd": {"listen": "unix:missing/spamd.sock"}}
-        findings = list(check_ports(*configured(site, **doors)))
-    assert faults(findings) == dict.fromkeys(("http port", "milter port", "spamd port"), "failure")
-    assert f"pid {os.getpid()}" in found(findings, "http port")
+        results = list(check_ports(*configured(site, **doors)))
+    assert faults(results) == dict.fromkeys(("http port", "milter port", "spamd port"), "failure")
+    assert f"pid {os.getpid()}" in found(results, "http port")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_root_checks_as_the_user_who_owns_the_data(site):
     os.chown(site.folder / "data", 61002, 61002)
     config, account = configured(site)
     assert faults(check_files(config, site.config, account))["configuration"] == "failure"
-    assert faults(asyncio.run(check_hops(config, account))) == {"smtp next hop": "failure"}
+    assert faults(asyncio.run(check_next_hops(config, account))) == {"smtp next hop": "failure"}
     assert os.geteuid() == 0
 
 

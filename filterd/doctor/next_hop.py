@@ -1,4 +1,4 @@
-"""Whether each next hop would take our mail. A server is greeted as a delivery greets it, and no mail is sent."""
+"""Checks that each next hop would accept our mail. It connects and says EHLO or LHLO, but sends no message."""
 
 import asyncio
 import os
@@ -8,8 +8,8 @@ from filterd.addresses import MaildirHop, ServerHop, UnixAddress
 from filterd.config.doors import RelayConfig
 from filterd.config.schema import Config
 from filterd.doctor.account import Account
-from filterd.doctor.findings import Finding, failure, ok, warning
-from filterd.doctor.hosts import leads_to
+from filterd.doctor.hosts import reaches
+from filterd.doctor.result import Result, failure, ok, warning
 from filterd.errors import InvalidInputError
 from filterd.protocols.relay.connection import HopConnection
 from filterd.protocols.relay.delivery import DeliveryError
@@ -18,19 +18,19 @@ from filterd.protocols.tls import HopTls
 TIMEOUT = 10
 
 
-async def check_hops(config: Config, account: Account) -> list[Finding]:
+async def check_next_hops(config: Config, account: Account) -> list[Result]:
     if config.open_doors().keys() <= {"http"}:
         return [warning("next hop", "no mail is accepted, except over HTTP", "set smtp.next_hop or milter.listen")]
     checks = (_check_hop(name, door, config, account) for name, door in config.open_relays().items())
-    return [finding for findings in await asyncio.gather(*checks) for finding in findings]
+    return [result for results in await asyncio.gather(*checks) for result in results]
 
 
-async def _check_hop(name: str, door: RelayConfig, config: Config, account: Account) -> list[Finding]:
+async def _check_hop(name: str, door: RelayConfig, config: Config, account: Account) -> list[Result]:
     hop, check = door.next_hop, f"{name} next hop"
     assert hop
     if isinstance(hop, MaildirHop):
         return [_maildir(check, hop, account)]
-    loop = _loop(name, hop, config)
+    loop = _check_loop(name, hop, config)
     if loop.state == "failure":
         return [loop]
     try:
@@ -39,22 +39,22 @@ async def _check_hop(name: str, door: RelayConfig, config: Config, account: Acco
         return [loop, failure(check, str(error), f"correct {name}.next_hop_ca")]
     except (OSError, UnicodeError, DeliveryError) as error:
         return [loop, failure(check, f"{hop} cannot take mail: {_cause(error)}", _cure(name, error))]
-    if isinstance(hop.address, UnixAddress) and not account.may(os.W_OK, hop.address.path):
+    if isinstance(hop.address, UnixAddress) and not account.can_access(os.W_OK, hop.address.path):
         cure = "give that user's group the socket, and a way through the folders above it"
         return [loop, failure(check, f"the user {account.name} may not connect to {hop}", cure)]
     answers = ok(check, f"{hop} speaks {hop.protocol.upper()}")
-    return [loop, answers, *_offers(name, extensions, config.max_message_size)]
+    return [loop, answers, *_check_extensions(name, extensions, config.max_message_size)]
 
 
-def _maildir(check: str, hop: MaildirHop, account: Account) -> Finding:
-    if all(account.may_fill(hop.path / part) for part in ("tmp", "new")):
+def _maildir(check: str, hop: MaildirHop, account: Account) -> Result:
+    if all(account.can_create_in(hop.path / part) for part in ("tmp", "new")):
         return ok(check, f"{hop} can be written")
     return failure(check, f"the user {account.name} cannot write {hop}", "make it a folder that this user owns")
 
 
-def _loop(name: str, hop: ServerHop, config: Config) -> Finding:
+def _check_loop(name: str, hop: ServerHop, config: Config) -> Result:
     for other, door in config.open_doors().items():
-        if door.listen and leads_to(hop.address, door.listen):
+        if door.listen and reaches(hop.address, door.listen):
             cure = f"set {name}.next_hop to the mail server's port for filtered mail, such as smtp://127.0.0.1:10026"
             return failure(f"{name} loop", f"{hop} is filterd's own {other} listener", cure)
     return ok(f"{name} loop", "the next hop is none of filterd's listeners")
@@ -78,7 +78,7 @@ def _cure(name: str, error: Exception) -> str:
     return f"start that server, or correct the protocol, host and port in {name}.next_hop"
 
 
-def _offers(name: str, extensions: Mapping[str, list[str]], largest: int) -> Iterator[Finding]:
+def _check_extensions(name: str, extensions: Mapping[str, list[str]], largest: int) -> Iterator[Result]:
     size = "".join(extensions.get("SIZE", ())[:1])
     if size.isdecimal() and 0 < float(size) <= largest:
         found = f"the next hop refuses mail over {size} bytes, and filterd takes {largest:d} and adds headers"

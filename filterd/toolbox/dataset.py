@@ -1,4 +1,4 @@
-"""Labelled mail: which classifier it is for, and how it is split. Labels that cannot be used raise a FilterdError."""
+"""Picks the classifier for a set of labelled mail, and splits the set. Unusable labels raise a FilterdError."""
 
 import random
 from collections import defaultdict
@@ -39,13 +39,13 @@ def classifier_for(
 
 
 def distinct(lessons: Lessons) -> Lessons:
-    """Each message once, with its last label, as the ledger would hold it, in the order of the ids."""
+    """Drops repeated messages, keeping the last label as the ledger would, and sorts by id."""
     by_id = {message.id: (label, message) for label, message in lessons}
     return [by_id[id] for id in sorted(by_id)]
 
 
 def split(lessons: Lessons, shares: Sequence[float], seed: int) -> list[Lessons]:
-    """Random parts, in which each label has its share. No message is in two, and the lessons' order plays no part."""
+    """A stratified random split. No message is in two parts, and the order of `lessons` does not matter."""
     by_label = defaultdict(list)
     for label, message in distinct(lessons):
         by_label[label].append((label, message))
