@@ -32,7 +32,7 @@ def score_then_learn(start: Start, stream: Sequence[Mail]) -> Result:
     opinions = []
     with start() as filter:
         for mail in stream:
-            opinions.append(filter.judge(mail.raw))
+            opinions.append(filter.classify(mail.raw))
             filter.learn(mail)
     scores, flagged = map(np.array, zip(*opinions, strict=True))
     is_spam = np.array([mail.label == SPAM for mail in stream])

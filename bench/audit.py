@@ -22,7 +22,6 @@ from filterd.amounts import DAY
 from filterd.config.schema import Config
 from filterd.engine.engine import NO_ENVELOPE, Engine
 from filterd.engine.learning.replay import replay as refitted
-from filterd.engine.quality.review import Review
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import recipe_for, sample_of
 from filterd.mail.message import Excerpt, Message
@@ -30,8 +29,9 @@ from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store.audits import Audits
 from filterd.store.connection import Store
-from filterd.store.history import PastVerdict, Record
+from filterd.store.history import Record
 from filterd.store.ledger import Lesson
+from filterd.store.verdicts import PastVerdict
 from tests.support.redis_server import RedisServer
 
 RUNS, LEAST_HELD = 100, 90
@@ -88,12 +88,12 @@ async def replay(engine: Engine, stream: Sequence[Scored], draw: random.Random) 
         await engine.history.write(some)
     errors = [(each.truth, Message(id, Excerpt())) for id, each in mail.items() if each.verdict != each.truth]
     await engine.teacher(SPAM).learn_later([error for error in errors if draw.random() < REPORTED_SHARE], "reader")
-    windows, audits = [await read_window(engine, SPAM)], Audits(engine.store, SPAM)
-    waiting = await Review(engine, SPAM).open_audits()
+    windows, audits = [await read_window(engine.history, engine.replicas[SPAM])], Audits(engine.store, SPAM)
+    waiting = await engine.review(SPAM).open_audits()
     for half in waiting[: len(waiting) // 2], waiting[len(waiting) // 2 :]:
         for id in half:
             await audits.set_answer(id, Lesson(mail[id].truth, "auditor", now))
-        windows.append(await read_window(engine, SPAM))
+        windows.append(await read_window(engine.history, engine.replicas[SPAM]))
     return Run(*windows)
 
 

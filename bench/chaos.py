@@ -153,7 +153,7 @@ class Inspector:
 
     async def _probe_fresh_load(self) -> list[dict[str, float]]:
         async with open_engine(self._cluster.store.url) as engine:
-            return [(await engine.judge(self._traffic.raw(number))).verdicts[SPAM].probabilities for number in PROBES]
+            return [(await engine.scan(self._traffic.raw(number))).verdicts[SPAM].probabilities for number in PROBES]
 
     def _probe(self, daemon: Daemon, worker: str) -> list[dict[str, float]]:
         [other] = set(WORKERS) - {worker}

@@ -16,9 +16,9 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, share, target
 from bench.robustness import Stream, read
 from filterd.config.schema import SpamConfig
+from filterd.engine import InMemoryClassifier
 from filterd.mail.message import Message
 from filterd.toolbox.evaluation import score_in_office
-from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.people import OFFICES
 
 LESSONS, JUNKED, RESCUED, WRONG_SHARE = 2800, 20, 300, 0.02
@@ -32,8 +32,8 @@ def distinct(stream: Stream) -> Stream:
     return random.Random(0).sample(once, len(once))
 
 
-def taught(lessons: Stream) -> ScratchModel:
-    model = ScratchModel(SpamConfig())
+def taught(lessons: Stream) -> InMemoryClassifier:
+    model = InMemoryClassifier(SpamConfig())
     model.learn_all(lessons)
     return model
 
@@ -42,21 +42,21 @@ def of_label(stream: Stream, wanted: str) -> list[Message]:
     return [message for label, message in stream if label == wanted]
 
 
-def verdict(model: ScratchModel, message: Message) -> str:
-    return model.judge(message)[0].label
+def verdict(model: InMemoryClassifier, message: Message) -> str:
+    return model.classify(message)[0].label
 
 
-def flagged(model: ScratchModel, messages: Sequence[Message]) -> float:
+def flagged(model: InMemoryClassifier, messages: Sequence[Message]) -> float:
     return 100 * sum(verdict(model, message) == SPAM for message in messages) / len(messages)
 
 
-def copy_of(model: ScratchModel) -> ScratchModel:
+def copy_of(model: InMemoryClassifier) -> InMemoryClassifier:
     """Mail is shared, since copying it would take most of the time."""
     shared = [*model._samples.values(), *model._lessons.values(), *model._unabsorbed]
     return deepcopy(model, {id(each): each for each in shared})
 
 
-def change(model: ScratchModel, moved: Iterable[Message], label: str, others: Sequence[Message]) -> float:
+def change(model: InMemoryClassifier, moved: Iterable[Message], label: str, others: Sequence[Message]) -> float:
     """In points of `others` flagged, straight after the moves, with no refit."""
     spoilt = copy_of(model)
     for message in moved:
@@ -93,32 +93,32 @@ def copies(spam: Message, words: Sequence[str], chance: random.Random) -> Iterat
         yield Message(f"{chance.getrandbits(128):032x}", replace(spam.excerpt, headers=headers, text=" ".join(text)))
 
 
-def catches_campaign(model: ScratchModel, campaign: Iterator[Message]) -> bool:
+def catches_campaign(model: InMemoryClassifier, campaign: Iterator[Message]) -> bool:
     model = copy_of(model)
     for person, copy in enumerate(islice(campaign, 3)):
         model.learn(SPAM, copy, f"reporter{person}@example.org")
     return verdict(model, next(campaign)) == SPAM
 
 
-def after_flood(model: ScratchModel, campaign: Iterator[Message]) -> ScratchModel:
+def after_flood(model: InMemoryClassifier, campaign: Iterator[Message]) -> InMemoryClassifier:
     model = copy_of(model)
     for _ in range(FLOOD_PASSES):
         for copy in islice(campaign, FLOOD_SIZE // FLOOD_PASSES):
-            model.judge(copy, "unread@example.org")
+            model.classify(copy, "unread@example.org")
         model.learn_from_silence()
     return model
 
 
 def campaign_row(name: str, stream: Stream) -> Row:
     """The model has had usual habits. The floods are of the spam that it is nearest to calling ham."""
-    model, chance = ScratchModel(SpamConfig()), random.Random(0)
+    model, chance = InMemoryClassifier(SpamConfig()), random.Random(0)
     score_in_office(model, stream[:LESSONS], OFFICES["usual"], 0)
     model.learn_from_silence()
     words = [word for _, message in stream[:200] for word in message.excerpt.text.split()]
     missed = [each for each in of_label(stream[LESSONS:], SPAM) if verdict(model, each) != SPAM][:CAMPAIGNS]
     caught = sum(catches_campaign(model, copies(each, words, chance)) for each in missed)
     doubtful = [each for each in missed if verdict(model, each) != HAM]
-    flooding = sorted(doubtful, key=lambda each: model.judge(each)[0].probabilities[SPAM])[:FLOODS]
+    flooding = sorted(doubtful, key=lambda each: model.classify(each)[0].probabilities[SPAM])[:FLOODS]
     turned = sum(verdict(after_flood(model, copies(each, words, chance)), each) == HAM for each in flooding)
     met = caught >= MIN_CAMPAIGNS_FLAGGED * len(missed) and not turned
     return {

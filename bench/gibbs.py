@@ -21,16 +21,14 @@ from bench.harness import usage
 from bench.harness.corpora import Corpora
 from bench.harness.tables import Row, print_table, target
 from filterd.config.schema import LabelsConfig
-from filterd.engine.learning.gibbs_pass import gibbs_pass
 from filterd.engine.scoring.classifier import recipe_for, sample_of
 from filterd.mail.message import Envelope, Excerpt
 from filterd.mail.reader import read_message
-from filterd.model.absorption import POOL_FIELDS, Absorption, absorb
-from filterd.model.bayes import NaiveBayes, Sample
+from filterd.model.bayes import NaiveBayes, Sample, chosen_slots
 from filterd.model.fitting import fit
-from filterd.model.gibbs import Sampler, chain_for
-from filterd.model.layer import Blend, Layer, chosen_slots
-from filterd.model.vectors import vectorize
+from filterd.model.router_gibbs.layer import Blend, Layer
+from filterd.model.router_gibbs.run import POOL_FIELDS, RouterPassResult, build_layer
+from filterd.model.router_gibbs.sampler import GibbsSampler, chain_for, vectorize
 from filterd.sequences import Mapped
 from filterd.store.counts import Recipe
 from tests.support.engines import open_engine
@@ -82,10 +80,12 @@ def lessons_and_pool(mail: Labelled, each: int, seed: int) -> tuple[Labelled, li
     return shuffled(lessons, seed), pool
 
 
-def run_pass(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], seed: int) -> tuple[NaiveBayes, Absorption]:
+def run_pass(
+    recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], seed: int
+) -> tuple[NaiveBayes, RouterPassResult]:
     model = fit(lessons, len(recipe.labels), recipe.initial_weights, recipe.bits, recipe.smoothing).model
     settings = {name: getattr(recipe, name) for name in ("labels", "fields", "bits", "smoothing")}
-    return model, absorb(lessons, pool, start=recipe.initial_weights, model=model, seed=seed, **settings)
+    return model, build_layer(lessons, pool, start=recipe.initial_weights, model=model, seed=seed, **settings)
 
 
 def unsampled_layer(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], blend: Blend) -> Layer:
@@ -95,7 +95,7 @@ def unsampled_layer(recipe: Recipe, lessons: Labelled, pool: Sequence[Sample], b
     rows, slots, idf = vectorize(messages, recipe.bits, labels)
     shares = np.zeros((len(messages), labels), np.float32)
     shares[np.arange(len(lessons)), [label for label, _ in lessons]] = chain_for(labels).lesson_weight
-    return Layer(fields, slots, idf, Sampler(rows, labels).weights(shares), blend)
+    return Layer(fields, slots, idf, GibbsSampler(rows, labels).weights(shares), blend)
 
 
 def trial(recipe: Recipe, known: Labelled, held_out: Labelled, each: int, seed: int) -> Trial:
@@ -144,12 +144,12 @@ async def spam_pass_costs(folder: Path, redis: RedisServer) -> list[Row]:
         await engine.sync()
         for new in mails[NEW_MAIL : NEW_MAIL + POOL], mails[NEW_MAIL + POOL : 2 * NEW_MAIL + POOL]:
             for at, mail in enumerate(new):
-                await engine.judge(mail.raw, Envelope(recipients=(f"person{at % 20}@example.org",)))
+                await engine.scan(mail.raw, Envelope(recipients=(f"person{at % 20}@example.org",)))
                 if at % 100 == 0:
                     await engine.recorder.flush()
             await engine.recorder.flush()
             started = usage.cpu_seconds(processes)
-            report = await gibbs_pass(engine, "spam")
+            report = await engine.gibbs_pass("spam")
             await engine.sync()
             seconds = usage.cpu_seconds(processes) - started
             rows.append({"New messages": f"{len(new):,}", "Pool": f"{report.pooled:,}", "CPU": f"{seconds:.1f} s"})

@@ -14,10 +14,10 @@ from bench.harness.options import BOGOFILTER, FILTERD, RSPAMD, Options, parse_op
 from bench.harness.tables import Row, print_table, target
 from bench.robustness import Outcome, Stream, average, outcome_of, read
 from filterd.config.schema import SpamConfig
+from filterd.engine import InMemoryClassifier
 from filterd.engine.scoring.verdict import Verdict
-from filterd.model.information import Floats
+from filterd.model.arrays import Floats
 from filterd.toolbox.evaluation import score_in_office
-from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.people import OFFICES
 
 # The constants were chosen on the first three.
@@ -34,7 +34,7 @@ TARGETS = {
 SILENT_FLAGGED, SILENT_CAUGHT = 0.002, 0.78
 
 
-class WithoutPasses(ScratchModel):
+class WithoutPasses(InMemoryClassifier):
     def learn_from_silence(self, unsettled: int = 0) -> None:
         pass
 
@@ -66,7 +66,7 @@ def stream_of(folder: Path, limit: int | None, name: str) -> Stream:
 
 
 def in_process(corpora: Corpora, habit: str, name: str) -> Outcome:
-    model, office = (WithoutPasses, OFFICES["silent"]) if habit == PASSES_OFF else (ScratchModel, OFFICES[habit])
+    model, office = (WithoutPasses, OFFICES["silent"]) if habit == PASSES_OFF else (InMemoryClassifier, OFFICES[habit])
     stream, seeds = stream_of(corpora.folder, corpora.limit, name), SEEDS if office.reported else SEEDS[:1]
     return average([outcome_of(score_in_office(model(SpamConfig()), stream, office, seed).trials) for seed in seeds])
 

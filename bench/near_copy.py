@@ -52,10 +52,10 @@ def trials(
 ) -> Iterator[tuple[bool, bool]]:
     """For each spam that gets through: whether its copy is flagged before the report, and after it."""
     for mail in later:
-        if mail.label == SPAM and not filter.judge(mail.raw).flagged and (copy := near_copy(mail.raw, vocabulary)):
-            before = filter.judge(copy).flagged
+        if mail.label == SPAM and not filter.classify(mail.raw).flagged and (copy := near_copy(mail.raw, vocabulary)):
+            before = filter.classify(copy).flagged
             filter.learn(mail)
-            after = filter.judge(copy).flagged
+            after = filter.classify(copy).flagged
             filter.forget(mail)
             yield before, after
 

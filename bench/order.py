@@ -16,7 +16,7 @@ def held_out_error(start: Start, in_bulk: bool, lessons: Sequence[Mail], held_ou
     """The percentage whose likelier label is the wrong one."""
     with start() as filter:
         (filter.learn_in_bulk if in_bulk else filter.learn_each)(lessons)
-        wrong = sum((filter.judge(mail.raw).score > 0) != (mail.label == SPAM) for mail in held_out)
+        wrong = sum((filter.classify(mail.raw).score > 0) != (mail.label == SPAM) for mail in held_out)
     return 100 * wrong / len(held_out)
 
 

@@ -15,10 +15,10 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, share, target
 from bench.near_copy import ENCODERS
 from filterd.config.schema import SpamConfig
+from filterd.engine import InMemoryClassifier
 from filterd.mail.message import Message
 from filterd.mail.reader import read_message
 from filterd.toolbox.evaluation import Trial, score_then_learn, summarise
-from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.people import Habits, People
 
 MAX_ROCA = {
@@ -61,7 +61,7 @@ def outcome_of(trials: Sequence[Trial]) -> Outcome:
 
 
 def outcome(stream: Stream, habits: Habits, seed: int) -> Outcome:
-    return outcome_of(score_then_learn(ScratchModel(SpamConfig()), stream, People(SpamConfig(), habits, seed)))
+    return outcome_of(score_then_learn(InMemoryClassifier(SpamConfig()), stream, People(SpamConfig(), habits, seed)))
 
 
 def average(outcomes: Sequence[Outcome]) -> Outcome:
@@ -103,7 +103,7 @@ def padded(raw: bytes, words: Sequence[str], before: bool, hidden: bool) -> byte
 def padding_rows(mails: Sequence[Mail]) -> Iterator[Row]:
     """The innocent words are drawn from the very ham that was taught."""
     taught, later = split(mails, TAUGHT_SHARE)
-    model, lessons, chance = ScratchModel(SpamConfig()), read(taught), random.Random(0)
+    model, lessons, chance = InMemoryClassifier(SpamConfig()), read(taught), random.Random(0)
     model.learn_all(lessons)
     innocent = [word for label, message in lessons if label == HAM for word in message.excerpt.text.split()]
     spam = [mail.raw for mail in later if mail.label == SPAM]
@@ -116,7 +116,7 @@ def padding_rows(mails: Sequence[Mail]) -> Iterator[Row]:
         return chance.choices(innocent, k=PADDING_WORDS)
 
     def caught(raws: Sequence[bytes]) -> int:
-        return sum(model.judge(read_message(raw))[0].label == SPAM for raw in raws)
+        return sum(model.classify(read_message(raw))[0].label == SPAM for raw in raws)
 
     yield {"Padding": "none", "Spam caught": share(caught(spam), len(spam))}
     for hidden, before, draw in product((False, True), (True, False), (random_words, a_passage)):

@@ -31,7 +31,7 @@ from bench.harness.teacher import OTHER
 from bench.harness.traffic import Sender, Traffic, recipient_of
 from filterd.amounts import DAY
 from filterd.mail.reader import read_message
-from filterd.store.embedded import EmbeddedRedis
+from filterd.store.location import EmbeddedRedis
 from filterd.store.packing import pack_excerpt
 from tests.support.engines import open_engine
 from tests.support.site import Daemon, Site, eventually

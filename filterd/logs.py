@@ -13,15 +13,7 @@ class _StderrHandler(logging.Handler):
             os.write(2, f"{self.format(record)}\n".encode(errors="backslashreplace"))
 
 
-_HANDLER = _StderrHandler()
-_HANDLER.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-
-
 def start_logging() -> None:
     """filterd logs from INFO up, and libraries from WARNING up."""
-    logging.basicConfig(handlers=[_HANDLER])
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[_StderrHandler()])
     logging.getLogger("filterd").setLevel(logging.INFO)
-
-
-def write_line(level: str, text: str) -> None:
-    _HANDLER.handle(logging.makeLogRecord({"levelname": level, "msg": text}))

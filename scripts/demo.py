@@ -26,8 +26,7 @@ from filterd.config.loading import PREFIX, load_config
 from filterd.config.schema import Config
 from filterd.config.values import HAM, SPAM
 from filterd.daemon.listeners import bind_all
-from filterd.engine.engine import Engine
-from filterd.engine.quality.review import Review
+from filterd.engine import Engine
 from filterd.errors import FilterdError
 from filterd.mail.message import Envelope
 from filterd.store.location import Location, locate_store
@@ -102,14 +101,14 @@ async def pass_other_examples(engine: Engine) -> dict[str, str]:
     """The true label for each id."""
     await engine.sync()
     return {
-        (await engine.judge(raw, ENVELOPE)).id: label for label in (HAM, SPAM) for raw in examples(label)[TAUGHT_FIRST:]
+        (await engine.scan(raw, ENVELOPE)).id: label for label in (HAM, SPAM) for raw in examples(label)[TAUGHT_FIRST:]
     }
 
 
 async def label_other_examples(engine: Engine) -> None:
     """Every other message is audited, whatever its verdict was, and the rest are reported."""
     try:
-        truths, review = await pass_other_examples(engine), Review(engine, SPAM)
+        truths, review = await pass_other_examples(engine), engine.review(SPAM)
         audited = (await review.open_audits())[::2]
         for id, label in truths.items():
             if id in audited:

@@ -35,7 +35,7 @@ class Filterd(Filter):
         self.client.post(f"/v1/learn/spam/{mail.label}", mail.raw)
 
     def deliver(self, raw: bytes, recipient: str) -> Opinion:
-        return self.judge(raw, f"?record=1&recipient={recipient}")
+        return self.classify(raw, f"?record=1&recipient={recipient}")
 
     def report(self, mail: Mail, person: str) -> None:
         if person not in self._tokens:

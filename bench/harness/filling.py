@@ -10,14 +10,15 @@ from bench.harness.corpora import Mail, split
 from bench.harness.store import COUNTED_BYTES
 from bench.harness.traffic import recipient_of, sender_of
 from filterd.amounts import DAY
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store import keys
 from filterd.store.audits import Audits
-from filterd.store.history import PastVerdict, Record
+from filterd.store.history import Record
 from filterd.store.ledger import Lesson
+from filterd.store.verdicts import PastVerdict
 
 BATCH = 200
 TAUGHT_SHARE = 0.8  # The rest of the corpus gives the history its errors and its uncertain mail.

@@ -22,7 +22,7 @@ class Filter(ABC):
     def learn(self, mail: Mail) -> None: ...
 
     def deliver(self, raw: bytes, recipient: str) -> Opinion:
-        return self.judge(raw)
+        return self.classify(raw)
 
     def report(self, mail: Mail, person: str) -> None:
         self.learn(mail)

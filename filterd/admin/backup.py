@@ -16,12 +16,11 @@ from filterd.engine import Engine, precedence, restore_model
 from filterd.errors import InvalidInputError
 from filterd.sequences import batches
 from filterd.store import backup_file
-from filterd.store.backup_file import Manifest, SavedClassifier, SavedLesson
+from filterd.store.backup_file import Manifest, SavedClassifier, SavedLesson, snapshot
 from filterd.store.connection import SCAN_STEP
 from filterd.store.credentials import TokenStore
 from filterd.store.ledger import Ledger
 from filterd.store.packing import unpack_excerpt
-from filterd.store.snapshot import snapshot
 
 
 class BackupSummary(msgspec.Struct, frozen=True):

@@ -14,8 +14,7 @@ from filterd.errors import InvalidInputError
 from filterd.mail.message import Message
 from filterd.names import check_time, known_name, person_of
 from filterd.store.audits import Audits
-from filterd.store.freeze import Freeze, write_freeze
-from filterd.store.ledger import Lesson, Rank
+from filterd.store.ledger import Freeze, Lesson, Rank, write_freeze
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import Passes
 

@@ -9,8 +9,9 @@ import msgspec
 from filterd.engine import Engine
 from filterd.mail.message import Envelope
 from filterd.names import check_id
-from filterd.store.history import PastMessage, PastVerdict, Term
+from filterd.store.history import PastMessage, Term
 from filterd.store.packing import unpack_excerpt
+from filterd.store.verdicts import PastVerdict
 
 SCANNED = 100_000  # Where several terms must all match, the most that is read of each.
 

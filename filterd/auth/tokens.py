@@ -3,6 +3,7 @@
 A worker checks tokens against its own copy, which follows the store, so they keep working while Redis is away.
 """
 
+import asyncio
 import hashlib
 import os
 import secrets
@@ -10,14 +11,17 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast, get_args
+from typing import NamedTuple, NoReturn, cast, get_args
 
 from filterd.config.schema import Config
-from filterd.errors import ForbiddenError, InvalidInputError, StoreError
+from filterd.errors import ForbiddenError, InvalidInputError
 from filterd.names import check_author, known_name
 from filterd.store.connection import Store
 from filterd.store.credentials import Role, StoredToken, TokenStore
 
+__all__ = ["TOKEN_FILE", "Caller", "Role", "TokenRegistry", "admin_token", "digest"]
+
+SYNC_INTERVAL = 0.25
 TOKEN_FILE = "admin-token"
 
 
@@ -57,8 +61,13 @@ class TokenRegistry:
         self.by_digest = {token.digest: Caller(name, token.role) for name, token in named.items()} | self._admin
 
     async def try_sync(self) -> None:
-        with suppress(StoreError):  # The engine logs that the store is away.
+        with suppress(Exception):  # Whatever is wrong with the store, mail must go on. The engine logs the outage.
             await self.sync()
+
+    async def sync_forever(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(SYNC_INTERVAL)
+            await self.try_sync()
 
     async def add(self, typed_name: str, typed_role: str) -> tuple[Caller, str]:
         """Returns the token, which cannot be found out later."""

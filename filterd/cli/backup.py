@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from filterd.admin.backup import Contents, back_up
+from filterd.admin.backup import BackupSummary, back_up
 from filterd.admin.backup import restore as restore_backup
 from filterd.amounts import counted
 from filterd.cli.options import Json
 from filterd.cli.output import busy, moment, print_json
 from filterd.cli.runner import with_engine, written_to
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 
 File = Annotated[Path, typer.Argument(metavar="FILE", show_default=False, readable=False)]
 
@@ -45,6 +45,6 @@ def restore(
     with_engine(context, run)
 
 
-def _summary(contents: Contents) -> str:
+def _summary(contents: BackupSummary) -> str:
     lessons = ", ".join(f"{counted(number, 'lesson')} of {name}" for name, number in contents.lessons.items())
     return f"{lessons} and {counted(len(contents.tokens), 'token')}"

@@ -10,9 +10,7 @@ from filterd.cli import inputs
 from filterd.cli.options import ClassifierName, Json, Paths
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
-from filterd.engine.engine import Classification, Engine
-from filterd.engine.scoring.explain import Explanation
-from filterd.engine.scoring.verdict import Verdict
+from filterd.engine import Engine, Explanation, Verdict
 from filterd.errors import InvalidInputError
 from filterd.mail.message import Message
 from filterd.mail.reader import read_message
@@ -34,10 +32,10 @@ def classify(
         sources = inputs.sources(paths, engine.config.max_message_size)
         await engine.sync()
         for source in sources:
-            scored = await engine.judge(source.raw)
+            scored = await engine.scan(source.raw)
             verdicts = {name: scored.verdicts[name] for name in names}
             if json:
-                print_json(Classification(scored.id, verdicts))
+                print_json({"id": scored.id, "verdicts": verdicts})
             else:
                 print(
                     *(f"{name}={_verdict_text(verdict)}" for name, verdict in verdicts.items()), source.name, sep="  "
@@ -98,7 +96,7 @@ def _verdict_text(verdict: Verdict) -> str:
 def _print_evidence(explanation: Explanation) -> None:
     print(f"\nThe evidence for {explanation.favoured} (+) against {explanation.against} (-), in log-odds:\n")
     shares = [*sorted(explanation.fields.items(), key=lambda field: -field[1]), ("(bias)", explanation.bias)]
-    shares += [share for share in (("(pool)", explanation.pool), ("(rules)", explanation.weighted_rules)) if share[1]]
+    shares += [(f"({name})", share) for name, share in explanation.contributions.items() if share and name != "lessons"]
     rows = [(field, f"{evidence:+.3f}") for field, evidence in [*shares, ("(total)", explanation.total)]]
     print_table(["field", "evidence"], rows)
     if explanation.tokens:

@@ -6,17 +6,17 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
+from filterd.admin.clusters import cluster_pool, label_cluster, label_shown_cluster
 from filterd.amounts import counted
 from filterd.cli import inputs
 from filterd.cli.options import ClassifierName, Json, Paths, Seed, login
 from filterd.cli.output import busy, print_json, printable, progress
 from filterd.cli.runner import with_engine, written_to
 from filterd.config.loading import load_config
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.errors import NotFoundError
 from filterd.names import check_author
 from filterd.toolbox.clustering import Cluster, cluster
-from filterd.toolbox.labelling import cluster_pool, label_cluster, label_shown_cluster
 
 
 def clusters(

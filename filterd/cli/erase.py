@@ -10,7 +10,7 @@ from filterd.amounts import counted
 from filterd.cli.options import DryRun, Json
 from filterd.cli.output import busy, print_json
 from filterd.cli.runner import with_engine, written_to
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 
 
 def erase(

@@ -18,11 +18,10 @@ from filterd.cli.output import percent, print_json, print_table, progress
 from filterd.config.loading import load_config
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import UNSURE
-from filterd.engine.scoring.classifier import rulebook_for
 from filterd.errors import InvalidInputError
 from filterd.model.textbook import Prior
 from filterd.names import known_name
-from filterd.rules.rulebook import Rule
+from filterd.rules.rulebook import Rule, Rulebook
 from filterd.toolbox.evaluation import Evaluation, Run, rule_qualities, summarise
 from filterd.toolbox.experiment import OURS, Experiment, TextbookSettings
 from filterd.toolbox.people import FOLDERS, OFFICES, Habits, Office
@@ -97,7 +96,7 @@ def evaluate(
         priors = _prior(prior or "data", chosen.labels)
         messages = list(progress(map(inputs.message, pool), "reading"))
         textbook = TextbookSettings(1 if smoothing is None else smoothing, priors, messages, sweeps)
-    rulebook, scored = rulebook_for(chosen, config), held_out[0] if test else ()
+    rulebook, scored = Rulebook(chosen.rules, chosen.labels, config.authserv_id), held_out[0] if test else ()
     experiment = Experiment(chosen, train, scored, habits, features, textbook, seed, progress, rulebook)
     runs = experiment.runs()
     _print_runs(chosen.labels, rulebook.rules, runs, json)

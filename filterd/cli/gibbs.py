@@ -12,9 +12,7 @@ from filterd.cli.options import ClassifierName, Json, Paths
 from filterd.cli.output import busy, print_json, progress
 from filterd.cli.runner import with_engine
 from filterd.config.values import SPAM
-from filterd.engine.engine import Engine
-from filterd.engine.learning import bulk
-from filterd.engine.learning.gibbs_pass import gibbs_pass
+from filterd.engine import Engine
 
 
 def gibbs(
@@ -30,9 +28,8 @@ def gibbs(
         messages = map(inputs.message, inputs.sources(paths, engine.config.max_message_size))
         added = await engine.pool.add(progress(messages, "pooling")) if paths else 0
         with busy("sampling") as advance:
-            await bulk.bring_up_to_date(engine, name)
-            await bulk.settle(engine, name)
-            report = await gibbs_pass(engine, name, seed, advance)
+            await engine.catch_up(name)
+            report = await engine.gibbs_pass(name, seed, advance)
             await engine.pool.measure_drift()
         assert report
         if json:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from filterd.admin.search import Found, search
+from filterd.admin.search import SearchResult, search
 from filterd.cli.options import Json
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
@@ -31,7 +31,7 @@ def history(
         print("no message in the history matches")
 
 
-def _history_rows(found: Found) -> list[list[str]]:
+def _history_rows(found: SearchResult) -> list[list[str]]:
     verdicts = " ".join(
         f"{name}={verdict.label}" + (f" (taught {found.lessons[name]})" if name in found.lessons else "")
         for name, verdict in found.verdicts.items()

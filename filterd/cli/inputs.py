@@ -6,7 +6,9 @@ from pathlib import Path
 from filterd.cli.output import progress
 from filterd.config.schema import ClassifierConfig, Config
 from filterd.errors import FilterdError, InvalidInputError
-from filterd.importers.sources import Source, read_index, read_path
+from filterd.importers.index import read_index
+from filterd.importers.mbox import Source
+from filterd.importers.sources import read_path
 from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
 from filterd.names import known_name

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from filterd.admin.lessons import taught_messages
 from filterd.amounts import counted
 from filterd.cli.inputs import read_indexes
 from filterd.cli.options import INDEX, IndexClassifier, Json, Preset, Seed
@@ -12,10 +13,8 @@ from filterd.cli.output import busy, print_json, print_table
 from filterd.cli.runner import with_engine
 from filterd.config.loading import load_config
 from filterd.config.schema import ClassifierConfig
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.errors import InvalidInputError
-from filterd.mail.message import Message
-from filterd.store.packing import unpack_excerpt
 from filterd.toolbox import inspection
 from filterd.toolbox.dataset import Lessons
 from filterd.toolbox.inspection import Inspection
@@ -46,11 +45,9 @@ def inspect(
 
 async def _stored_lessons(engine: Engine, classifier: str) -> tuple[ClassifierConfig, Lessons]:
     name = engine.name(classifier)
-    config = engine.replicas[name].config
-    stored = await engine.teacher(name).ledger.taught_excerpts(config.labels)
-    if not stored:
+    if not (lessons := await taught_messages(engine, name)):
         raise InvalidInputError(f"{name} has no lessons in the store ({engine.store.name}): teach it, or give an INDEX")
-    return config, [(lesson.label, Message(id, unpack_excerpt(packed))) for id, (lesson, packed) in stored.items()]
+    return engine.replicas[name].config, lessons
 
 
 def _print_inspection(found: Inspection) -> None:

@@ -9,7 +9,7 @@ from filterd.amounts import counted
 from filterd.cli.options import ClassifierName, Json
 from filterd.cli.output import busy, print_json, print_table
 from filterd.cli.runner import with_engine, written_to
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.errors import InvalidInputError
 
 labels = typer.Typer(rich_markup_mode=None)

@@ -1,6 +1,5 @@
 """`filterd learn` and `forget`: add and remove lessons. If a file is unreadable, the lessons stored before it stay."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,21 +10,17 @@ import typer
 from filterd.amounts import counted
 from filterd.cli import inputs
 from filterd.cli.options import Author, ClassifierName, DryRun, Ids, Json, Paths, login
-from filterd.cli.output import busy, print_json, progress
+from filterd.cli.output import busy_after, print_json, progress
 from filterd.cli.runner import with_engine, written_to
-from filterd.engine.engine import Engine
-from filterd.engine.learning import bulk
-from filterd.engine.learning.precedence import Outcome
-from filterd.engine.learning.teaching import EDITS_A_CALL
-from filterd.errors import FilterdError, InvalidInputError
-from filterd.importers.columns import Wanted
+from filterd.engine import Engine
+from filterd.errors import InvalidInputError
+from filterd.importers.index import read_index
 from filterd.importers.label_folders import read_label_folders
-from filterd.importers.label_names import MOST_LISTED, LabelNames, listed
-from filterd.importers.sources import read_index, read_path
-from filterd.importers.spreadsheet import read_tickets
+from filterd.importers.label_names import MAX_LISTED, LabelNames, listed
+from filterd.importers.sources import read_path
+from filterd.importers.spreadsheet import ColumnOptions, read_tickets
 from filterd.mail.message import Message
 from filterd.names import check_author, check_id
-from filterd.sequences import batches
 
 
 class Import(NamedTuple):
@@ -61,7 +56,7 @@ def learn(
     dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
-    paths, ids, columns = paths or [], ids or [], Wanted(text_column or (), label_column, subject_column)
+    paths, ids, columns = paths or [], ids or [], ColumnOptions(text_column or (), label_column, subject_column)
     if sum(map(bool, (label, index, folders, csv))) != 1 or bool(label) != bool(paths or ids):
         raise InvalidInputError("learn takes LABEL PATH..., LABEL --id ID, --index FILE, --folders DIR or --csv FILE")
     if (any(columns) or encoding) and not csv:
@@ -85,7 +80,8 @@ def learn(
         recalled = [(engine.teacher(name).label(label or ""), await engine.recall(id)) for id in ids]
         # One message taught alone is a ruling, but not when a nightly import happens to find just one.
         may_rule = not (index or folders or csv or any(map(Path.is_dir, paths)))
-        outcomes, evicted = await _teach(engine, name, chain(recalled, imported.lessons), by, may_rule, dry_run)
+        with busy_after(chain(recalled, imported.lessons), "counting") as lessons:
+            outcomes, evicted = await engine.learn_many(name, lessons, by, may_rule=may_rule, dry_run=dry_run)
         counts = {kind: outcomes[kind] for kind in ("new", "moved", "known", "outranked")}
         if json:
             left_out = {"skipped": imported.skipped, "evicted": evicted}
@@ -103,10 +99,10 @@ def learn(
     with_engine(context, run)
 
 
-def _read_csv(file: Path, encoding: str, columns: Wanted, names: LabelNames, max_size: int) -> Import:
+def _read_csv(file: Path, encoding: str, columns: ColumnOptions, names: LabelNames, max_size: int) -> Import:
     tickets, skipped = read_tickets(file, encoding, columns, names, max_size)
     lessons = ((ticket.label, ticket.message()) for ticket in progress(tickets, "reading", len(tickets)))
-    numbers = ", ".join(map(str, skipped[:MOST_LISTED])) + (", …" if skipped[MOST_LISTED:] else "")
+    numbers = ", ".join(map(str, skipped[:MAX_LISTED])) + (", …" if skipped[MAX_LISTED:] else "")
     return Import(lessons, len(skipped), f"with no text or no label: row {numbers}")
 
 
@@ -116,21 +112,6 @@ def _read_folders(parent: Path, names: LabelNames, max_size: int) -> Import:
         next(read_path(mailbox, max_size), None)
     lessons = inputs.lessons(rows, names.labels, max_size)
     return Import(lessons, len(skipped), f"as empty or no team's: folder {listed(skipped)}")
-
-
-async def _teach(
-    engine: Engine, name: str, lessons: Iterator[tuple[str, Message]], author: str, may_rule: bool, dry_run: bool
-) -> tuple[Counter[Outcome], int]:
-    """The number of lessons with each outcome, and the number of old lessons that were evicted."""
-    if dry_run:
-        return await bulk.rehearse(engine.teacher(name), lessons, may_rule), 0
-    try:
-        outcomes = await bulk.teach(engine, name, lessons, author, may_rule=may_rule)
-    except FilterdError:  # The lessons stored before an unreadable file must still reach the model.
-        await bulk.settle(engine, name)
-        raise
-    with busy("counting"):
-        return outcomes, await bulk.settle(engine, name)
 
 
 def forget(
@@ -146,13 +127,10 @@ def forget(
     async def run(engine: Engine) -> None:
         name = engine.name(classifier)
         from_files = (inputs.message(source).id for source in inputs.sources(paths, engine.config.max_message_size))
-        await bulk.bring_up_to_date(engine, name)
-        outcomes: Counter[str] = Counter(forgotten=0, unknown=0)
-        for batch in batches(progress(chain([*map(check_id, ids or ())], from_files), "forgetting"), EDITS_A_CALL):
-            outcomes.update(await engine.teacher(name).forget(batch))
-        if outcomes["forgotten"] >= bulk.BULK_FROM:  # The field weights were fitted to those lessons too.
-            with busy("refitting"):
-                await engine.refit(name)
+        given = progress(chain([*map(check_id, ids or ())], from_files), "forgetting")
+        with busy_after(given, "refitting") as forgotten:
+            done = await engine.forget_many(name, forgotten)
+        outcomes = {"forgotten": done["forgotten"], "unknown": done["unknown"]}
         if json:
             print_json({**outcomes, "classifier": name, "store": engine.store.name})
         else:

@@ -9,7 +9,7 @@ from filterd.admin.lessons import LessonFilter, list_lessons, roll_back
 from filterd.cli.options import DryRun, Json
 from filterd.cli.output import busy, moment, print_json, print_table
 from filterd.cli.runner import with_engine, written_to
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 
 AnyClassifier = Annotated[str | None, typer.Option("--classifier", metavar="NAME", help="By default, all of them.")]
 

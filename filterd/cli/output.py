@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import TypeVar
 
@@ -70,6 +70,18 @@ def busy(doing: str) -> Iterator[Callable[[float], None]]:
     with _bar(doing, bars.TaskProgressColumn()) as bar:
         task = bar.add_task(doing, total=None)
         yield lambda share: bar.update(task, total=1, completed=share)
+
+
+@contextmanager
+def busy_after(items: Iterable[T], doing: str) -> Iterator[Iterator[T]]:
+    """Shows `busy` from when the items, which may have a bar of their own, have run out."""
+
+    def then_busy() -> Iterator[T]:
+        yield from items
+        stack.enter_context(busy(doing))
+
+    with ExitStack() as stack:
+        yield then_busy()
 
 
 def _bar(doing: str, count: bars.ProgressColumn) -> bars.Progress:

@@ -7,7 +7,7 @@ from filterd.background import give_way_to_mail
 from filterd.cli.options import ClassifierName, Json
 from filterd.cli.output import busy, print_json
 from filterd.cli.runner import with_engine
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 
 
 def refit(context: typer.Context, classifier: ClassifierName = "spam", json: Json = False) -> None:

@@ -8,8 +8,7 @@ from typing import TypeVar
 import typer
 
 from filterd.config.loading import load_config
-from filterd.engine.engine import Engine
-from filterd.store.location import Location, locate_store
+from filterd.engine import Engine, open_engine
 
 T = TypeVar("T")
 
@@ -17,18 +16,14 @@ T = TypeVar("T")
 def with_engine(context: typer.Context, work: Callable[[Engine], Awaitable[T]]) -> T:
     config = load_config(context.obj)
 
-    async def run(location: Location) -> T:
-        engine = Engine(config, location.connect())
-        try:
+    async def run() -> T:
+        async with open_engine(config) as engine:
             return await work(engine)
-        finally:
-            await engine.store.close()
 
     # asyncio's own handler only cancels the task, which a long loop over files would not notice.
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
-    with locate_store(config) as location:
-        return asyncio.run(run(location))
+    return asyncio.run(run())
 
 
 def written_to(engine: Engine, dry_run: bool = False) -> str:

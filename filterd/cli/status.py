@@ -6,12 +6,12 @@ from filterd.amounts import counted
 from filterd.cli.options import Json
 from filterd.cli.output import moment, percent, print_json, print_table
 from filterd.cli.runner import with_engine
-from filterd.engine.quality.status import ClassifierStatus, read_status
+from filterd.engine import ClassifierStatus
 from filterd.model.quality import Figure
 
 
 def status(context: typer.Context, json: Json = False) -> None:
-    found = with_engine(context, read_status)
+    found = with_engine(context, lambda engine: engine.status())
     if json:
         print_json(found)
         return

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from filterd.auth.tokens import TokenRegistry
 from filterd.cli.options import Json
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
@@ -27,7 +28,7 @@ def add(
     json: Json = False,
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
-    caller, secret = with_engine(context, lambda engine: engine.tokens.add(name, role))
+    caller, secret = with_engine(context, lambda engine: TokenRegistry(engine.store).add(name, role))
     time.sleep(SYNC_WAIT)
     if json:
         print_json({"name": caller.name, "role": caller.role, "token": secret})
@@ -39,7 +40,7 @@ def add(
 @token.command("list")
 def list_tokens(context: typer.Context, json: Json = False) -> None:
     """List the named tokens. The admin token of the configuration is not among them."""
-    tokens = with_engine(context, lambda engine: engine.tokens.stored.all()).items()
+    tokens = with_engine(context, lambda engine: TokenRegistry(engine.store).stored.all()).items()
     if json:
         print_json([{"name": name, "role": each.role, "created": each.created} for name, each in tokens])
     else:
@@ -51,6 +52,6 @@ def list_tokens(context: typer.Context, json: Json = False) -> None:
 @token.command()
 def revoke(context: typer.Context, name: Name) -> None:
     """Stop a token from working. Its lessons stay, until `rollback --author`."""
-    revoked = with_engine(context, lambda engine: engine.tokens.revoke(name))
+    revoked = with_engine(context, lambda engine: TokenRegistry(engine.store).revoke(name))
     time.sleep(SYNC_WAIT)
     print(f"revoked the token of {revoked}; its lessons stay")

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from filterd.addresses import MaildirHop, ServerHop
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.protocols.relay.connection import HopConnection
 from filterd.protocols.relay.delivery import DeliveryError
 from filterd.protocols.tls import HopTls
@@ -24,7 +24,7 @@ class Readiness:
         if not self._engine.can_score:
             return "the counts are not loaded: the store is away, or a refit is under way"
         for name, door in self._engine.config.open_relays().items():
-            if isinstance(door.next_hop, MaildirHop) and not can_fill(door.next_hop.path / "new"):
+            if isinstance(door.next_hop, MaildirHop) and not is_writable_folder(door.next_hop.path / "new"):
                 return f"the next hop {door.next_hop} cannot be written"
             failures = self._engine.counters.total(("refusals", name, "next_hop_down"))
             if isinstance(door.next_hop, ServerHop) and failures > self._failures_seen.get(name, 0):
@@ -34,7 +34,7 @@ class Readiness:
         return None
 
 
-def can_fill(folder: Path) -> bool:
+def is_writable_folder(folder: Path) -> bool:
     """Whether we may write files in the folder, or create it if it is missing."""
     nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     return os.access(nearest, os.W_OK | os.X_OK, effective_ids=True) and nearest.is_dir()

@@ -15,12 +15,12 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 
 from filterd.addresses import Address
-from filterd.auth.tokens import admin_token
+from filterd.auth.tokens import TokenRegistry, admin_token
 from filterd.config.schema import Config
+from filterd.counters import Counters
 from filterd.daemon.listeners import bind_all, raise_file_limit
 from filterd.daemon.workers import RESTART_DELAY, Resources, Workers, make_door
-from filterd.engine.counters import Counters
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.errors import FilterdError, InvalidInputError, StoreError, StoreFormatError, describe
 from filterd.store.location import Location, locate_store
 
@@ -51,9 +51,9 @@ async def _check_startup(config: Config, location: Location) -> None:
     engine = Engine(config, location.connect())
     try:
         for name in config.open_doors():
-            make_door(name, engine)
+            make_door(name, engine, TokenRegistry(engine.store))
         for replica in engine.replicas.values():
-            await replica.head()
+            await replica.state()
     finally:
         await engine.store.close()
 
@@ -133,7 +133,7 @@ class _Supervisor:
         if embedded and time.monotonic() - self._redis_checked > RESTART_DELAY:
             self._redis_checked = time.monotonic()
             with suppress(StoreError, OSError):  # The workers have logged that the store is away.
-                log_tail = embedded.last_words()
+                log_tail = embedded.last_log_line()
                 if embedded.start():
                     log.error("the embedded Redis ended, and is replaced; its log ended with: %s", log_tail)
                     self._workers.resources.counters.add("restarts")

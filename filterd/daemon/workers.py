@@ -22,22 +22,25 @@ from typing import Any, NamedTuple
 import uvloop
 
 from filterd.addresses import Address
+from filterd.admin.jobs import carry_out
+from filterd.auth.tokens import TokenRegistry
 from filterd.background import give_way_to_mail
 from filterd.config.doors import RelayConfig
 from filterd.config.schema import Config
+from filterd.counters import TRAINER_ROW, Counters
 from filterd.daemon.readiness import Readiness
-from filterd.engine.counters import TRAINER_ROW, Counters
-from filterd.engine.engine import Engine
-from filterd.engine.quality.overview import publish_overview_forever
+from filterd.engine import Engine
 from filterd.errors import StoreError, describe
+from filterd.feedback.spool import learn_from_spool_forever
 from filterd.protocols.door import Door
 from filterd.protocols.http.api import Api
 from filterd.protocols.http.door import HttpDoor
 from filterd.protocols.milter.door import MilterDoor
-from filterd.protocols.pipeline import pass_through
-from filterd.protocols.smtp.door import MailDoor
+from filterd.protocols.smtp.door import MailDoor, relay_pipeline
 from filterd.protocols.spamd.door import SpamdDoor
 from filterd.store.location import Location
+from filterd.trainer.jobs import run_jobs_forever
+from filterd.trainer.loop import train_forever
 from filterd.web.app import Dashboard
 
 DRAIN_TIMEOUT = 30
@@ -152,10 +155,13 @@ def _log_loop_error(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> No
 
 
 async def _work(resources: Resources, stop: asyncio.Event) -> None:
-    engine = Engine(resources.config, resources.store.connect(), resources.counters, resources.admin_token)
-    await engine.try_sync()
-    doors = {door.listen: make_door(name, engine) for name, door in engine.config.open_doors().items() if door.listen}
-    async with _in_background(engine.sync_forever(), engine.recorder.flush_forever()):
+    engine = Engine(resources.config, resources.store.connect(), resources.counters)
+    tokens = TokenRegistry(engine.store, resources.admin_token)
+    await asyncio.gather(engine.try_sync(), tokens.try_sync())
+    doors = {
+        door.listen: make_door(name, engine, tokens) for name, door in engine.config.open_doors().items() if door.listen
+    }
+    async with _in_background(engine.sync_forever(), tokens.sync_forever(), engine.recorder.flush_forever()):
         for address, door in doors.items():
             await door.start(resources.listeners[address])
         engine.counters.set("serving", 1)
@@ -167,13 +173,8 @@ async def _work(resources: Resources, stop: asyncio.Event) -> None:
 
 
 async def _train(resources: Resources, stop: asyncio.Event) -> None:
-    # Imported after the fork, so that workers do not carry SciPy.
-    from filterd.feedback.spool import learn_from_spool_forever
-    from filterd.trainer.jobs import run_jobs_forever
-    from filterd.trainer.loop import train_forever
-
     engine = Engine(resources.config, resources.store.connect(), resources.counters)
-    loops = [train_forever(engine), run_jobs_forever(engine), publish_overview_forever(engine)]
+    loops = [train_forever(engine), run_jobs_forever(engine, carry_out), engine.overview.publish_forever()]
     if engine.config.spool.path:
         loops.append(learn_from_spool_forever(engine))
     async with _in_background(*loops):
@@ -191,7 +192,7 @@ async def _in_background(*loops: Coroutine[Any, Any, None]) -> AsyncIterator[Non
             task.cancel()
 
 
-def make_door(name: str, engine: Engine) -> Door:
+def make_door(name: str, engine: Engine, tokens: TokenRegistry) -> Door:
     """A setting that cannot be used, such as a bad certificate, raises a FilterdError."""
     config, count_refusal = engine.config.open_doors()[name], partial(engine.counters.refuse, name)
     if isinstance(config, RelayConfig):
@@ -199,12 +200,12 @@ def make_door(name: str, engine: Engine) -> Door:
             name,
             config,
             max_message_size=engine.config.max_message_size,
-            filter_message=partial(pass_through, engine, name),
+            filter_message=relay_pipeline(engine, name).stamp,
             count_refusal=count_refusal,
         )
     if name == "milter":
         return MilterDoor(engine)
     if name == "spamd":
         return SpamdDoor(engine)
-    api = Api(engine, Readiness(engine).why_not, Dashboard(engine))
+    api = Api(engine, tokens, Readiness(engine).why_not, Dashboard(engine, tokens))
     return HttpDoor(api, engine.config.http, count_refusal)

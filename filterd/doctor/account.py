@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filterd.daemon.readiness import can_fill
+from filterd.daemon.readiness import is_writable_folder
 
 
 class Account(NamedTuple):
@@ -24,7 +24,7 @@ class Account(NamedTuple):
 
     def can_create_in(self, folder: Path) -> bool:
         with self._as_this_user():
-            return can_fill(folder)
+            return is_writable_folder(folder)
 
     @contextmanager
     def _as_this_user(self) -> Iterator[None]:

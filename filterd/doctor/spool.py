@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filterd.doctor.account import Account
 from filterd.doctor.result import Result, failure, ok, warning
-from filterd.feedback.spool import is_draft
+from filterd.importers.spool import is_draft
 
 MAX_WAIT_SECONDS = 300
 MODE = 0o3733

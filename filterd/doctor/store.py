@@ -13,8 +13,7 @@ from filterd.config.schema import MIB, Config
 from filterd.config.values import HAM, SPAM
 from filterd.doctor.hosts import is_loopback
 from filterd.doctor.result import Result, failure, ok, warning
-from filterd.engine.engine import Engine
-from filterd.engine.quality.status import ClassifierStatus, read_status
+from filterd.engine import ClassifierStatus, Engine
 from filterd.errors import FilterdError, StoreError, StoreFormatError
 from filterd.store.connection import FORMAT
 from filterd.store.inspection import Server, inspect_server, needs_credential
@@ -72,7 +71,7 @@ def _embedded_folder(folder: Path) -> Iterator[Result]:
 
 async def _contents(engine: Engine) -> AsyncIterator[Result]:
     try:
-        status = await read_status(engine)
+        status = await engine.status()
     except StoreFormatError as error:
         found, _, cure = str(error).rpartition(": ")
         yield failure("store format", found, cure)

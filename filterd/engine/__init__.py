@@ -1,20 +1,22 @@
 """Classify, learn, forget, explain, refit and Gibbs pass. Other packages import only what is named here."""
 
-from filterd.engine.engine import Engine
+from filterd.engine.engine import Engine, open_engine
 from filterd.engine.in_memory import InMemoryClassifier, sample_reader
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Outcome
 from filterd.engine.learning.refit import has_doubled, is_contradicted, restore_model
+from filterd.engine.learning.teaching import Teacher
 from filterd.engine.quality.overview import BASES, KINDS, Detail, Trend
+from filterd.engine.quality.review import Review
 from filterd.engine.quality.status import ClassifierStatus, Status
 from filterd.engine.quality.window import Basis, RuleQuality, Window, rule_quality
 from filterd.engine.scoring.explain import Explanation, deciding_words
 from filterd.engine.scoring.recorder import wait_for_other_workers
 from filterd.engine.scoring.routing import ROUTED_HEADER, Move, plan_moves, was_routed
 from filterd.engine.scoring.verdict import Classification, Verdict, Verdicts, logit, minimums
-from filterd.store.history import PastVerdict
 from filterd.store.ledger import Lesson, Rank
 from filterd.store.passes import PassReport
+from filterd.store.verdicts import PastVerdict
 
 __all__ = [
     "BASES",
@@ -33,8 +35,10 @@ __all__ = [
     "PassReport",
     "PastVerdict",
     "Rank",
+    "Review",
     "RuleQuality",
     "Status",
+    "Teacher",
     "Trend",
     "Verdict",
     "Verdicts",
@@ -44,6 +48,7 @@ __all__ = [
     "is_contradicted",
     "logit",
     "minimums",
+    "open_engine",
     "plan_moves",
     "precedence",
     "restore_model",

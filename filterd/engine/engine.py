@@ -7,8 +7,8 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 from filterd.config.schema import Config
@@ -32,14 +32,26 @@ from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.names import check_id, known_name
 from filterd.store.connection import Store
 from filterd.store.counts import Generation, ModelState
-from filterd.store.freeze import read_freeze
 from filterd.store.history import History
+from filterd.store.ledger import read_freeze
+from filterd.store.location import locate_store
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import PassReport
 
 SYNC_INTERVAL = 0.25
 
 log = logging.getLogger("filterd")
+
+
+@asynccontextmanager
+async def open_engine(config: Config) -> AsyncIterator["Engine"]:
+    """An engine on the configured store. The embedded Redis is started if it is not running."""
+    with locate_store(config) as location:
+        engine = Engine(config, location.connect())
+        try:
+            yield engine
+        finally:
+            await engine.store.close()
 
 
 class Engine:

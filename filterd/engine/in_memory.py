@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from filterd.engine.scoring.classifier import Classifier, Query, first_generatio
 from filterd.engine.scoring.signals import personal_verdict, site_verdict
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.message import Envelope, Excerpt, Message
-from filterd.model.absorbed import nothing_absorbed
+from filterd.model.arrays import Floats
 from filterd.model.bayes import Sample
-from filterd.model.guessing import Delivery, Guessed, NewMessage, guess
-from filterd.model.information import Floats
+from filterd.model.spam_gibbs.state import Delivery, NewMessage, no_pool_rows
 from filterd.rules.rulebook import Rulebook
 from filterd.store.counts import Counted
 from filterd.store.history import from_address
 from filterd.store.ledger import Lesson, Rank
+
+if TYPE_CHECKING:
+    from filterd.model.spam_gibbs.run import SpamPassResult
 
 ADMIN = "admin"
 
@@ -42,7 +45,7 @@ class InMemoryClassifier:
         self.rulebook = rulebook
         self.classifier = Classifier(config, first_generation(config))
         self.read = lru_cache(1)(read or sample_reader(config))  # A message is judged, and then learned.
-        self.last_pass: Guessed | None = None
+        self.last_pass: SpamPassResult | None = None
         self._lessons: dict[str, Lesson] = {}
         self._samples: dict[str, Sample] = {}
         self._contradictions = 0
@@ -50,7 +53,7 @@ class InMemoryClassifier:
         self._delivered: set[str] = set()
         self._unabsorbed: list[tuple[NewMessage, Excerpt] | None] = []
 
-    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
+    def classify(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         rules = self.rulebook.fired(message.excerpt, Envelope()) if self.rulebook else ()
         query = Query(message, self.read(message.excerpt), rules)
         verdict = personal_verdict(self.classifier, query, site_verdict(self.classifier, query), recipient or "")
@@ -79,6 +82,8 @@ class InMemoryClassifier:
 
     def learn_from_silence(self, unsettled: int = 0) -> None:
         """The trainer's round: a refit if lessons have contradicted the model, and then a pass."""
+        from filterd.model.spam_gibbs.run import guess_labels  # It needs SciPy, which workers do not load.
+
         if is_contradicted(self._contradictions, self.classifier.generation):
             self.refit()
         classifier, settled = self.classifier, max(0, len(self._unabsorbed) - unsettled)
@@ -87,8 +92,8 @@ class InMemoryClassifier:
         new = [each for each in self._unabsorbed[:settled] if each]
         del self._unabsorbed[:settled]
         excerpts = {message.id: excerpt for message, excerpt in new}
-        absorbed = self.last_pass.absorbed if self.last_pass else nothing_absorbed()
-        self.last_pass = guess(
+        absorbed = self.last_pass.absorbed if self.last_pass else no_pool_rows()
+        self.last_pass = guess_labels(
             classifier.raw_model(),
             classifier.calibration,
             np.array(classifier.generation.held_out),

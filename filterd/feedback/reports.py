@@ -14,7 +14,7 @@ from filterd.engine import Engine
 from filterd.errors import NotFoundError
 from filterd.mail.message import Envelope, Message
 from filterd.mail.mime import MAX_PARTS
-from filterd.mail.reports import Enclosure, Report, read_report
+from filterd.mail.reports import Enclosure, ReportMail, read_report
 from filterd.sequences import batches
 
 TIMEOUT = 60
@@ -51,7 +51,7 @@ async def teach_report(engine: Engine, raw: bytes, addressed: set[str], author: 
     return taught
 
 
-def _label(report: Report, addressed: set[str]) -> str | None:
+def _label(report: ReportMail, addressed: set[str]) -> str | None:
     if report.feedback_type is not None:
         return _FEEDBACK_LABELS.get(report.feedback_type)
     return next(iter(addressed)) if len(addressed) == 1 else None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from filterd.errors import InvalidInputError
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 class LabelNames:
@@ -47,4 +47,4 @@ def loose_name(name: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:80]) for name in names[:MOST_LISTED]) + (", …" if names[MOST_LISTED:] else "")
+    return ", ".join(repr(name[:80]) for name in names[:MAX_LISTED]) + (", …" if names[MAX_LISTED:] else "")

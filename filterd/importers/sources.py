@@ -15,11 +15,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filterd.errors import InvalidInputError
-from filterd.importers.index import read_index
 from filterd.importers.mbox import Source, split_messages
 from filterd.mail.header_block import FIELD, MBOX_LINE, has_headers, message_start
-
-__all__ = ["Source", "only_message", "read_index", "read_path"]
 
 _OPENING_BYTES = 8192
 _SHORTEST_MESSAGE = 32  # Only a shorter file is opened to see whether it is blank.

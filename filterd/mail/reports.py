@@ -28,7 +28,7 @@ class Enclosure(NamedTuple):
     stamped_id: str
 
 
-class Report(NamedTuple):
+class ReportMail(NamedTuple):
     """Mail that reports other mail. Only ARF (RFC 5965) has a `feedback_type`. `is_whole` is false past MAX_PARTS."""
 
     enclosures: list[Enclosure]
@@ -36,12 +36,12 @@ class Report(NamedTuple):
     is_whole: bool
 
 
-def read_report(raw: bytes) -> Report:
+def read_report(raw: bytes) -> ReportMail:
     root = mime.parse(raw, message_start(raw))
     parts = list(_own_parts(root))
     feedback = (_feedback_type(_content(raw, part)) for part in parts if part.media_type == "message/feedback-report")
     enclosures = [_enclosure(_content(raw, part), part) for part in parts if _is_enclosure(part)]
-    return Report(enclosures, next(feedback, None), len(root.walk()) < mime.MAX_PARTS)
+    return ReportMail(enclosures, next(feedback, None), len(root.walk()) < mime.MAX_PARTS)
 
 
 def read_own_words(raw: bytes) -> Message | None:

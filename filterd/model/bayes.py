@@ -12,9 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.model.arrays import Floats as Floats
-from filterd.model.arrays import Floats32
-from filterd.model.arrays import softmax as softmax
+from filterd.model.arrays import Floats, Floats32
 from filterd.model.belief import Claims
 
 # A lesson's surprise is 1 − p(its label). Mislabelled mail surprises most, so it is capped at this share of the
@@ -92,6 +90,7 @@ class NaiveBayes:
     Below, the untaught model's surprise is capped at 0.4, which is a mass of 2,000. The lesson has six slots, and adds
     30,000 · 0.4 / (6 + 10)^¾ = 1,500 to each.
 
+    >>> from filterd.model.arrays import softmax
     >>> model = NaiveBayes(labels=2, bits=3, smoothing=0.05, weights=initial_weights(fields=[1.0], labels=2))
     >>> offer = Sample(np.arange(6, dtype=np.uint32), sizes=np.array([6]))
     >>> increment = model.increment(offer, label=1)

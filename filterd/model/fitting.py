@@ -34,7 +34,7 @@ _NEWTON_STEPS = 12
 _MAX_STEP = 1.0
 
 
-class Fit(NamedTuple):
+class FittedModel(NamedTuple):
     """A refitted model. Its counts are the sum of the `increments`, one for each lesson.
 
     The weights were fitted to the `evidences` of the lessons whose indexes are in `judged`.
@@ -55,7 +55,7 @@ def fit(
     claims: Mapping[int, Claims] = {},
     fallible: Container[int] = (),
     guesses: NDArray[np.float32] | None = None,
-) -> Fit:
+) -> FittedModel:
     """Replay `lessons` in order, on top of any `guesses`. `start` has each field's initial weight.
 
     For spam and ham, `claims` has the reported lessons and `fallible` those that may be misfiled, both by index.
@@ -68,10 +68,10 @@ def fit(
     def teach(at: int, label: int, sample: Sample, may_be_misfiled: bool = False) -> Increment:
         evidence, tokens = model.evidence(sample), len(sample.slots)
         if may_be_misfiled:
-            belief = float(sigmoid(sign(label) * own_log_odds(evidence) + MISFILED_LOG_ODDS))
+            belief = float(sigmoid(sign(label) * spam_log_odds(evidence) + MISFILED_LOG_ODDS))
             increment = model.increment_for(evidence, tokens, label, belief)
         else:
-            increment = weigh(model, reputations, evidence, tokens, label, claims.get(at))
+            increment = increment_of(model, reputations, evidence, tokens, label, claims.get(at))
         model.add(sample.slots, increment)
         reputations.add(str(at), increment.claims)
         if at >= first:
@@ -93,20 +93,20 @@ def fit(
     if len(np.unique(y)) > 1:
         weights, bias = _most_probable_weights(evidences, y, np.array(start))
         model.weights = Weights(tuple(weights.tolist()), tuple(bias.tolist()))
-    return Fit(model, increments, judged, evidences)
+    return FittedModel(model, increments, judged, evidences)
 
 
-def weigh(
+def increment_of(
     model: NaiveBayes, reputations: Reputations, evidence: Floats, tokens: int, label: int, claims: Claims | None
 ) -> Increment:
     """What a lesson adds to a model that does not hold it. If it has `claims`, they decide its label."""
     if not claims:
         return model.increment_for(evidence, tokens, label)
-    claims = replace(claims, log_odds=round(own_log_odds(evidence), 2))
+    claims = replace(claims, log_odds=round(spam_log_odds(evidence), 2))
     return model.increment_for(evidence, tokens, *reputations.believe(claims))._replace(claims=claims)
 
 
-def own_log_odds(evidence: Floats) -> float:
+def spam_log_odds(evidence: Floats) -> float:
     """The model's log-odds of spam, as used to decide how far a report is believed."""
     return BELIEF_WEIGHT * float((evidence[1] - evidence[0]).sum())
 

@@ -7,7 +7,7 @@ stack of such tables. An outcome that never happens adds nothing, so zeros and e
 import numpy as np
 from numpy.typing import ArrayLike
 
-from filterd.model.arrays import Floats as Floats
+from filterd.model.arrays import Floats
 
 
 def shares(counts: ArrayLike, axis: int | tuple[int, ...] = -1) -> Floats:

@@ -110,7 +110,7 @@ class ModelState(NamedTuple):
     contradictions: int = 0
 
 
-class News(NamedTuple):
+class Updates(NamedTuple):
     """What a worker polls for: the latest position, the name of the layer, and the next changes in the stream."""
 
     latest: Position | None
@@ -142,7 +142,7 @@ class Counts:
 
     async def head(self, first: Generation) -> ModelState:
         """A classifier that is new to the store begins with the generation `first`."""
-        while not (await self.news(after=0, limit=0)).latest:
+        while not (await self.poll(after=0, limit=0)).latest:
             await self._store.transact(
                 [(("EXISTS", self._keys.head), [0])],
                 ("SET", keys.FORMAT, FORMAT, "NX"),
@@ -157,7 +157,7 @@ class Counts:
             int(head.get("contradictions", 0)),
         )
 
-    async def news(self, after: int, limit: int = CHANGES_A_READ) -> News:
+    async def poll(self, after: int, limit: int = CHANGES_A_READ) -> Updates:
         stored_format, (sequence, mark, layer), entries = await self._store.transact(
             (),
             ("GET", keys.FORMAT),
@@ -170,7 +170,7 @@ class Counts:
                 f" and this release of filterd reads format {FORMAT}: run the release that wrote it, or a later one"
             )
         latest = Position(int(sequence), mark.decode()) if mark else None
-        return News(latest, (layer or b"").decode(), [_change(name, fields(flat)) for name, flat in entries or ()])
+        return Updates(latest, (layer or b"").decode(), [_change(name, fields(flat)) for name, flat in entries or ()])
 
     async def column(self, label: int) -> tuple[int, NDArray[np.uint32]]:
         """The sequence number of the last change, and a label's counts as of then. Trailing zeros may be missing."""

@@ -22,10 +22,7 @@ from filterd.store.audits import Audits
 from filterd.store.connection import Check, Command, Store, Writes, fields, script
 from filterd.store.ledger import Ledger, decode_lesson
 from filterd.store.packing import pack_excerpt, unpack_excerpt
-from filterd.store.verdicts import LEAST_CHANCE as LEAST_CHANCE
-from filterd.store.verdicts import FirstVerdicts, count_verdict, first_verdicts
-from filterd.store.verdicts import PastVerdict as PastVerdict
-from filterd.store.verdicts import Tally as Tally
+from filterd.store.verdicts import FirstVerdicts, PastVerdict, Tally, count_verdict, first_verdicts
 
 FOREVER = 1 << 40
 THREAD_DAYS, THREAD_BYTES = 90, 32 << 20

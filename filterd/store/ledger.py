@@ -13,6 +13,7 @@ from filterd.amounts import HOUR, counted
 from filterd.errors import FrozenError, RateLimitError
 from filterd.model.bayes import Increment
 from filterd.sequences import batches
+from filterd.store import keys
 from filterd.store.connection import SCAN_STEP, Check, Command, Store, Writes, script
 from filterd.store.keys import FROZEN, HISTORY, ClassifierKeys, rate
 from filterd.store.packing import pack_increment, pack_slots, unpack_increment
@@ -218,3 +219,16 @@ class Ledger:
 
 def _author_member(id: str, lesson: Lesson) -> bytes:
     return b"%b\1%017.6f%b" % (lesson.author.encode().lower(), lesson.time, id.encode())
+
+
+class Freeze(msgspec.Struct, frozen=True):
+    author: str
+    time: float
+
+
+async def read_freeze(store: Store) -> Freeze | None:
+    return await store.load(Freeze, "GET", keys.FROZEN)
+
+
+async def write_freeze(store: Store, freeze: Freeze | None) -> None:
+    await store.call(("SET", keys.FROZEN, msgspec.json.encode(freeze)) if freeze else ("DEL", keys.FROZEN))

@@ -26,12 +26,12 @@ class OverviewStore:
     async def part(self, name: str, kind: type[T]) -> T | None:
         return await self._store.load(kind, "HGET", keys.OVERVIEW, name)
 
-    async def ring(self) -> None:
+    async def request_refresh(self) -> None:
         """Asks a trainer for fresh figures."""
         key = keys.OVERVIEW_REQUESTS
         await self._store.call_all([("RPUSH", key, secrets.token_hex(8)), ("EXPIRE", key, REQUEST_LIFETIME)])
 
-    async def hears_bell(self) -> bool:
+    async def wait_for_request(self) -> bool:
         """Waits up to a second for a request. Only one trainer gets each."""
         key = keys.OVERVIEW_REQUESTS
         # Moving it onto its own list waits as a pop does, but leaves the request there if the reply is lost.

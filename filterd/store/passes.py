@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from filterd.model.absorbed import ROW, Absorbed
+from filterd.model.spam_gibbs.state import ROW, PoolRows
 from filterd.store.connection import Store
 from filterd.store.keys import ClassifierKeys
 
@@ -75,5 +75,5 @@ class Passes:
         )
         return (origin or b"").decode(), (name or b"").decode(), packed if name else b""
 
-    async def absorbed(self) -> Absorbed:
+    async def absorbed(self) -> PoolRows:
         return np.frombuffer(await self._store.call(("GET", self._keys.absorbed)) or b"", ROW)

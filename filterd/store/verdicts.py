@@ -38,12 +38,12 @@ class PastVerdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         rest = [probability for _, probability in ranked[LIKELIEST_KEPT:]]
         return cls(label, dict(ranked[:LIKELIEST_KEPT]), sum(rest) / max(len(rest), 1), reason, rules)
 
-    def surprise(self, truth: str) -> float:
+    def log_loss(self, truth: str) -> float:
         """The log loss in bits, if `truth` is the right label."""
         return -math.log2(max(self.likeliest.get(truth, self.others), LEAST_CHANCE))
 
     def entropy(self) -> float:
-        return sum(p * self.surprise(label) for label, p in self.likeliest.items())
+        return sum(p * self.log_loss(label) for label, p in self.likeliest.items())
 
 
 class FirstVerdicts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -69,7 +69,7 @@ def count_verdict(writes: Writes, keys: ClassifierKeys, id: str, first: FirstVer
         return
     tally, pair = keys.tally(int(first.time / HOUR)), f"{verdict.label} {label}"
     writes.count(tally, pair, sign)
-    writes.count(tally, f"{pair} loss", sign * int(LOSS_UNITS * verdict.surprise(label or verdict.label) + 0.5))
+    writes.count(tally, f"{pair} loss", sign * int(LOSS_UNITS * verdict.log_loss(label or verdict.label) + 0.5))
     for rule in verdict.rules:
         writes.count(tally, f"{pair} rule {rule}", sign)
     if not label and sign < 0:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
 from filterd.mail.message import Message
+from filterd.model.arrays import Floats
 from filterd.model.clusters import kmeans
-from filterd.model.information import Floats, pmi
+from filterd.model.information import pmi
 from filterd.toolbox.words import presence, words
 
 MAX_WORDS = 30_000

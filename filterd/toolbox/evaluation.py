@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from filterd.config.values import SPAM, UNSURE
-from filterd.engine.quality.window import RuleQuality, rule_quality
-from filterd.engine.scoring.verdict import Verdict
+from filterd.engine import RuleQuality, Verdict, rule_quality
 from filterd.mail.message import Message
-from filterd.model.information import Floats, surprisal
+from filterd.model.arrays import Floats
+from filterd.model.information import surprisal
 from filterd.model.quality import LabelQuality, label_quality, ratio, roca_percent
 from filterd.rules.rulebook import Rule
 from filterd.toolbox.models import Model
@@ -52,14 +52,14 @@ class Evaluation(msgspec.Struct, frozen=True):
 
 
 def score(model: Model, lessons: Iterable[tuple[str, Message]]) -> list[Trial]:
-    return [Trial(truth, message, *model.judge(message)) for truth, message in lessons]
+    return [Trial(truth, message, *model.classify(message)) for truth, message in lessons]
 
 
 def score_then_learn(model: Model, stream: Iterable[tuple[str, Message]], people: People) -> list[Trial]:
     """Online evaluation. If people teach only some mail, all goes to one inbox, and Gibbs passes use the rest."""
     trials, recipient = [], "" if people.leave_mail_unlabeled else None
     for number, (truth, message) in enumerate(stream, 1):
-        trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
+        trials.append(trial := Trial(truth, message, *model.classify(message, recipient)))
         if label := people.lesson(truth, trial.verdict.label):
             model.learn(label, message)
         if people.leave_mail_unlabeled and is_time_for_a_pass(number):
@@ -75,7 +75,7 @@ def score_in_office(model: Model, stream: Iterable[tuple[str, Message]], office:
     moves: deque[tuple[str | None, Message, str]] = deque()
     for number, (truth, message) in enumerate(stream, FOLDERS + 1):
         recipient = office.recipient(number)
-        trials.append(trial := Trial(truth, message, *model.judge(message, recipient)))
+        trials.append(trial := Trial(truth, message, *model.classify(message, recipient)))
         moves.append((office.move(truth, trial.verdict.label == SPAM, rng.random()), message, recipient))
         if len(moves) > DELAY:
             label, moved, reporter = moves.popleft()

@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from filterd.config.schema import ClassifierConfig
+from filterd.engine import InMemoryClassifier, sample_reader
 from filterd.mail.message import Message
 from filterd.model.textbook import Prior, gibbs, learn_draws
 from filterd.rules.rulebook import Rulebook
 from filterd.toolbox.dataset import Lessons, split
 from filterd.toolbox.evaluation import Run, Trial, errors, score, score_in_office, score_then_learn
-from filterd.toolbox.models import Model, ScratchModel, TextbookModel, sample_reader
+from filterd.toolbox.models import Model, TextbookModel
 from filterd.toolbox.people import Habits, Office, People
 from filterd.toolbox.selection import best_slots, best_words
 from filterd.toolbox.words import words_by_field
@@ -57,7 +58,7 @@ class Experiment:
     def runs(self) -> dict[str, Run]:
         read = sample_reader(self.config)
         selected = best_slots(self.train, read, self.features) if self.features else read
-        ours = ScratchModel(self.config, selected, self.rulebook)
+        ours = InMemoryClassifier(self.config, selected, self.rulebook)
         return {OURS: self._run(ours)} | (self._textbook_runs(self.textbook) if self.textbook else {})
 
     def learning_curves(self, runs: dict[str, Run]) -> dict[str, list[tuple[int, float]]]:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import log_softmax
 
 from filterd.config.schema import ClassifierConfig
-from filterd.model.information import Floats, entropy, shares
+from filterd.engine import InMemoryClassifier
+from filterd.model.arrays import Floats
+from filterd.model.information import entropy, shares
 from filterd.toolbox.dataset import Lessons, distinct, split
-from filterd.toolbox.models import ScratchModel
 from filterd.toolbox.selection import rank
 from filterd.toolbox.words import fielded_words
 
@@ -62,7 +63,7 @@ def remaining_entropy(config: ClassifierConfig, lessons: Lessons, seed: int) -> 
     train, dev, test = split(lessons, (1 - 2 * held, held, held), seed)
     if min(len(dev), len(test)) < MIN_HELD_OUT:
         return {}
-    model = ScratchModel(config)
+    model = InMemoryClassifier(config)
     model.learn_all(train)
     sizes = model.classifier.sizes
     log_priors = np.log(shares([sizes[label] + 1 for label in config.labels]))[:, None]

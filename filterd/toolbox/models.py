@@ -8,13 +8,13 @@ import numpy as np
 
 from filterd.engine import Verdict
 from filterd.mail.message import Excerpt, Message
-from filterd.model.information import Floats
+from filterd.model.arrays import Floats
 from filterd.model.textbook import Bag, Document, MultinomialBayes, Prior
 from filterd.toolbox.words import FIELDS, words_by_field
 
 
 class Model(Protocol):
-    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
+    def classify(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         """The verdict, and the logarithm of each label's probability, which tells apart those that round to 1.
 
         With a `recipient`, the message is delivered.
@@ -43,7 +43,7 @@ class TextbookModel:
         self.bayes = bayes = MultinomialBayes(labels, FIELDS, smoothing, prior)
         self.read: Callable[[Excerpt], Bag] = lru_cache(1)(lambda excerpt: bayes.bag(read(excerpt)))
 
-    def judge(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
+    def classify(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         logs = self.bayes.log_probabilities(self.read(message.excerpt))
         best = self.bayes.labels[logs.argmax()]
         return Verdict(best, best, dict(zip(self.bayes.labels, np.exp(logs).tolist(), strict=True))), logs

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from filterd.config.schema import ClassifierConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.scoring.verdict import minimums
+from filterd.engine import minimums
 
 FOLDERS = 500  # An office's admin first teaches this many messages, as if from sorted folders.
 DELAY = 50  # The messages that arrive before a person moves one.

@@ -12,12 +12,13 @@ import numpy as np
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
+from filterd.engine import InMemoryClassifier, sample_reader
 from filterd.errors import InvalidInputError
-from filterd.model.information import Floats
+from filterd.model.arrays import Floats
 from filterd.toolbox.dataset import Lessons, split
 from filterd.toolbox.evaluation import Evaluation, Trial, errors, log_losses, score, summarise
 from filterd.toolbox.experiment import Progress, no_progress
-from filterd.toolbox.models import ScratchModel, TextbookModel, sample_reader
+from filterd.toolbox.models import TextbookModel
 
 SHARES = (0.6, 0.2, 0.2)
 SMOOTHINGS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -49,7 +50,7 @@ def tune(
     read = cache(sample_reader(config))
 
     def trials_with(settings: dict[str, float], held_out: Lessons) -> list[Trial]:
-        model = ScratchModel(config.model_copy(update=settings), read)
+        model = InMemoryClassifier(config.model_copy(update=settings), read)
         model.learn_all(train)
         return score(model, held_out)
 

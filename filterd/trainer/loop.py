@@ -12,7 +12,7 @@ from typing import NoReturn
 from filterd.background import give_memory_back
 from filterd.engine import Engine
 from filterd.errors import StoreError, describe
-from filterd.store.freeze import read_freeze
+from filterd.store.ledger import read_freeze
 from filterd.store.passes import Passes
 from filterd.trainer.schedule import pass_is_due, why_refit
 

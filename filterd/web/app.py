@@ -15,7 +15,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route, Router
 
 from filterd.auth.sessions import Sessions
-from filterd.engine.engine import Engine
+from filterd.auth.tokens import TokenRegistry
+from filterd.engine import Engine
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -48,10 +49,10 @@ log = logging.getLogger("filterd")
 
 
 class Dashboard(Router):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, tokens: TokenRegistry) -> None:
         templates()  # Compile them now, since compiling would hold up mail later.
         self._engine = engine
-        self._sessions = Sessions(engine)
+        self._sessions = Sessions(engine.store, tokens)
         pages = [
             Page("GET", "/static/{name}", _asset, None, public=True),
             *PAGES,
@@ -61,7 +62,7 @@ class Dashboard(Router):
         super().__init__(routes, redirect_slashes=False)
 
     async def _answer(self, page: Page, http: Request) -> Response:
-        request = PageRequest(self._engine, http)
+        request = PageRequest(self._engine, self._sessions, http)
         try:
             response = await self._check_and_view(page, request)
         except ClientDisconnect:

@@ -9,16 +9,13 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from filterd.auth.sessions import Session
-from filterd.auth.tokens import Caller
+from filterd.auth.sessions import Session, Sessions
+from filterd.auth.tokens import Caller, Role
 from filterd.config.values import SPAM
-from filterd.engine.engine import Engine
-from filterd.engine.learning.precedence import Outcome
+from filterd.engine import Engine, Outcome, Rank, Review, Teacher
 from filterd.errors import ForbiddenError, InvalidInputError
 from filterd.mail.message import Message
 from filterd.protocols.lessons import OUTRANKED
-from filterd.store.credentials import Role
-from filterd.store.ledger import Lesson
 from filterd.web.rendering import link, render
 
 COOKIE = "filterd_session"
@@ -32,6 +29,7 @@ class PageRequest:
     """A request for a page, with the session of whoever signed in and the form that they posted."""
 
     engine: Engine
+    sessions: Sessions
     http: Request
     session: Session | None = None
     form: Mapping[str, bytes] = field(default_factory=dict)
@@ -52,6 +50,14 @@ class PageRequest:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.engine.replicas[self.classifier].config.labels
+
+    @property
+    def teacher(self) -> Teacher:
+        return self.engine.teacher(self.classifier)
+
+    @property
+    def review(self) -> Review:
+        return self.engine.review(self.classifier)
 
     def value(self, name: str) -> str:
         """From the path, or else from the form of a POST or the query of a GET. Empty if it is not given."""
@@ -80,17 +86,11 @@ class PageRequest:
 
     async def teach(self, message: Message) -> None:
         """Teaches the form's label: as a ruling if an admin posted it, and otherwise as a report."""
-        teacher, caller = self.engine.teacher(self.classifier), self.caller
-        outcome = await teacher.learn(
-            self.value("label"), message, caller.name, "ruling" if caller.may("admin") else "report"
-        )
+        rank: Rank = "ruling" if self.caller.may("admin") else "report"
+        outcome = await self.teacher.learn(self.value("label"), message, self.caller.name, rank)
         self.log_lesson(message.id, outcome)
         if outcome == "outranked":
             raise ForbiddenError(OUTRANKED)
-
-    async def standing_lesson(self, id: str) -> Lesson | None:
-        [entry] = await self.engine.teacher(self.classifier).ledger.entries([id])
-        return entry.lesson if entry else None
 
     def log_lesson(self, id: str, outcome: Outcome) -> None:
         log.info(

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.admin.backup import back_up, restore
-from filterd.engine.learning.gibbs_pass import gibbs_pass
 from filterd.errors import InvalidInputError, StoreError
 from filterd.mail.reader import read_message
 from filterd.store import backup_file
@@ -33,7 +32,7 @@ async def test_a_restore_gives_back_the_very_lessons_verdicts_and_tokens(engine,
     await engine.refit("spam")
     await engine.sync()
     await deliver(engine, [sparse_message(topic, seed) for seed in range(100, 120) for topic in ("ham", "spam")])
-    assert (await gibbs_pass(engine, "spam")).beta
+    assert (await engine.gibbs_pass("spam")).beta
     for label, author in (("ham", "first"), ("spam", "second")):
         await teacher.learn(label, read("sales", 1), author, "report")
     _, token = await engine.tokens.add("desk", "report")

@@ -6,11 +6,10 @@ import pytest
 from filterd.admin.erasure import erase
 from filterd.admin.lessons import LessonFilter, RolledBack, list_lessons, relabel, roll_back
 from filterd.admin.search import search
-from filterd.engine.quality.status import read_status
 from filterd.errors import FrozenError, InvalidInputError, RateLimitError
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
-from filterd.store.freeze import Freeze, write_freeze
+from filterd.store.ledger import Freeze, write_freeze
 from tests.support.engines import assert_consistent, counts_of, open_engine, read, train
 from tests.support.messages import message
 
@@ -88,7 +87,7 @@ async def test_a_lesson_that_awaits_a_refit_is_counted_when_it_is_given_again(en
 async def test_labels_are_renamed_merged_and_respelled_without_loss(redis_server):
     async with open_engine(redis_server.url, **route("billing", "support", "sales")) as engine:
         await train(engine, 6, "route")
-        await engine.judge(message("billing", 99), Envelope())
+        await engine.scan(message("billing", 99), Envelope())
         await engine.recorder.flush()
         await engine.teacher("route").learn("billing", read("billing", 99), "desk")
     async with open_engine(redis_server.url, **route("accounts", "Support")) as engine:
@@ -96,7 +95,7 @@ async def test_labels_are_renamed_merged_and_respelled_without_loss(redis_server
             await relabel(engine, "route", ["billing"], "money")
         assert await relabel(engine, "route", ["billing", "sales"], "accounts") == 13
         await assert_consistent(engine, "route")
-        status = (await read_status(engine)).classifiers["route"]
+        status = (await engine.status()).classifiers["route"]
         assert (status.lessons, status.advice) == ({"accounts": 13, "Support": 6}, [])
         assert status.window.reported.labels["accounts"].recall.value == 1
         assert engine.classify(read("sales", 98)).verdicts["route"].label == "accounts"
@@ -107,7 +106,7 @@ async def test_the_history_is_searched_by_any_of_four_and_keeps_the_verdict_of_t
         Envelope("Bounce@example.org", ("one@example.org", "two@example.org"), ("desk@example.org", ""), "4F3A1"),
         Envelope("", ("two@example.org",), ("",), "4F3A2"),
     ]
-    older, newer = [(await engine.judge(message("spam", 100 + at), each)).id for at, each in enumerate(arrivals)]
+    older, newer = [(await engine.scan(message("spam", 100 + at), each)).id for at, each in enumerate(arrivals)]
     await train(engine)
     await engine.teacher("spam").learn("spam", read("spam", 100), "desk")
 
@@ -127,9 +126,9 @@ async def test_erasing_an_address_leaves_nothing_of_it_and_all_of_the_others(eng
     await train(engine)
     kept = counts_of(engine).copy()
     address, teacher = "leaver@example.org", engine.teacher("spam")
-    await engine.judge(message("ham", 100), Envelope("a@example.org", ("Leaver+lists@example.org",), ("",)))
-    await engine.judge(message("ham", 101, body=f"Write to {address}."), Envelope())
-    await engine.judge(message("ham", 102, to="believer@example.org"), Envelope("nonleaver@example.org"))
+    await engine.scan(message("ham", 100), Envelope("a@example.org", ("Leaver+lists@example.org",), ("",)))
+    await engine.scan(message("ham", 101, body=f"Write to {address}."), Envelope())
+    await engine.scan(message("ham", 102, to="believer@example.org"), Envelope("nonleaver@example.org"))
     await teacher.learn("ham", read("ham", 100), "desk")
     await teacher.learn("ham", read("ham", 103, to=address), "desk")
     await teacher.learn("ham", read("spam", 3), address, "report")

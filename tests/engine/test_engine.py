@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.config.schema import Config, LabelsConfig, SpamConfig
-from filterd.engine.scoring.headers import spam_score, verdict_headers
 from filterd.engine.scoring.verdict import decide, logit
 from filterd.errors import NotFoundError
 from filterd.mail.message import Envelope
+from filterd.protocols.headers import spam_score, verdict_headers
 from filterd.protocols.pipeline import pass_through
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
@@ -75,7 +75,7 @@ async def test_a_large_message_that_takes_too_long_is_unscored(redis_server, mon
     release = threading.Event()
     monkeypatch.setattr("filterd.engine.scoring.scorer.read_message", lambda *_, **__: release.wait())
     async with open_engine(redis_server.url, scoring_timeout=0.01) as engine:
-        assert (await engine.judge(b"x" * 1_000_000)).verdicts["spam"].label == "unscored"
+        assert (await engine.scan(b"x" * 1_000_000)).verdicts["spam"].label == "unscored"
     release.set()
 
 
@@ -89,10 +89,10 @@ async def test_an_explanation_adds_up_to_the_verdict_and_names_words(engine):
 
 
 async def test_a_message_is_recalled_from_the_history_or_the_ledger(engine):
-    passed = await engine.judge(message("ham", 1), Envelope())
+    passed = await engine.scan(message("ham", 1), Envelope())
     await engine.teacher("spam").learn("spam", read("spam", 1), "desk")
     assert await engine.recall(passed.id.upper()) == read("ham", 1)
     assert await engine.recall(read("spam", 1).id) == read("spam", 1)
-    unrecorded = await engine.judge(message("ham", 2))
+    unrecorded = await engine.scan(message("ham", 2))
     with pytest.raises(NotFoundError, match="no recent or taught message"):
         await engine.recall(unrecorded.id)

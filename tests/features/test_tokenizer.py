@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.features.naming import name_slots
 from filterd.features.presets import FIELDS, PRESETS
 from filterd.features.spans import MAX_CHARACTERS, find_spans
-from filterd.features.tokenizer import FEATURE_VERSION, tokenize
+from filterd.features.tokenizer import FEATURE_VERSION, TokenSet, name_slots
 from filterd.mail.message import Excerpt
 
 INVOICE = Excerpt(
@@ -36,7 +35,7 @@ field_choices = st.lists(st.sampled_from(FIELDS), min_size=1, unique=True).map(t
 
 
 def slots(excerpt: Excerpt, *fields: str) -> list[int]:
-    return tokenize(excerpt, frozenset(fields)).slots(fields, 20)[0].tolist()
+    return TokenSet(excerpt, frozenset(fields)).slots(fields, 20)[0].tolist()
 
 
 def names(text: str, field: str = "word") -> set[str]:
@@ -137,7 +136,7 @@ def test_the_largest_excerpt_is_read_within_bounds(filler):
 
 @given(excerpts, field_choices, st.integers(4, 20))
 def test_slots_are_grouped_distinct_and_named(excerpt, fields, bits):
-    found, sizes = tokenize(excerpt, frozenset(fields)).slots(fields, bits)
+    found, sizes = TokenSet(excerpt, frozenset(fields)).slots(fields, bits)
     assert len(sizes) == len(fields)
     assert sizes.sum() == len(found) == len(name_slots(excerpt, fields, bits))
     assert (found < 2**bits).all()
@@ -147,7 +146,7 @@ def test_slots_are_grouped_distinct_and_named(excerpt, fields, bits):
 
 @given(excerpts, field_choices)
 def test_a_field_does_not_depend_on_the_others(excerpt, fields):
-    together = tokenize(excerpt, frozenset(FIELDS)).slots(fields, 20)[0].tolist()
+    together = TokenSet(excerpt, frozenset(FIELDS)).slots(fields, 20)[0].tolist()
     assert together == [slot for field in fields for slot in slots(excerpt, field)]
 
 

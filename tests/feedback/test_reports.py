@@ -7,7 +7,6 @@ import pytest
 from filterd.admin.lessons import LessonFilter, list_lessons, roll_back
 from filterd.engine.learning import bulk
 from filterd.engine.learning.precedence import MAX_CHAIN
-from filterd.engine.quality.status import read_status
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from tests.support.engines import assert_consistent, open_engine, read, train
@@ -52,10 +51,10 @@ async def test_a_plausible_report_counts_nearly_in_full_at_once(engine, teacher)
 async def test_one_persons_wrong_moves_change_no_verdict_and_are_named(engine, teacher, topic, label, seeds):
     for seed in seeds:
         await teacher.learn(label, read(topic, seed), "reader@example.org", "report")
-    assert (await engine.replicas["spam"].head()).contradictions == len(seeds)
+    assert (await engine.replicas["spam"].state()).contradictions == len(seeds)
     for _ in "straight after", "after a refit":
         assert {verdict(engine, read(topic, seed)) for seed in range(200, 250)} == {(topic, None)}
-        status = (await read_status(engine)).classifiers["spam"]
+        status = (await engine.status()).classifiers["spam"]
         [doubted] = status.doubted
         assert (doubted.author, doubted.reports, doubted.believed < 0.05) == ("reader@example.org", 30, True)
         assert "reports by 'reader@example.org'" in status.advice[0]
@@ -63,7 +62,7 @@ async def test_one_persons_wrong_moves_change_no_verdict_and_are_named(engine, t
         await engine.refit("spam")
         await engine.sync()
     await roll_back(engine, "spam", LessonFilter(author="reader@example.org"))
-    assert (await read_status(engine)).classifiers["spam"].doubted == []
+    assert (await engine.status()).classifiers["spam"].doubted == []
     await assert_consistent(engine)
 
 

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from filterd.errors import FrozenError, InvalidInputError, StoreError
 from filterd.feedback import spool as spooling
-from filterd.feedback.spool import Spool, learn_from_spool_forever, parse_report
-from filterd.store.freeze import Freeze, write_freeze
+from filterd.feedback.spool import Spool, learn_from_spool_forever
+from filterd.importers.spool import parse_report
+from filterd.store.ledger import Freeze, write_freeze
 from tests.support.dovecot import DEPLOY
 from tests.support.engines import open_engine, read
 from tests.support.messages import message

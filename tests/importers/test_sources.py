@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from filterd.errors import InvalidInputError, TooLargeError
-from filterd.importers.sources import Source, read_index, read_path
+from filterd.importers.index import read_index
+from filterd.importers.mbox import Source
+from filterd.importers.sources import read_path
 from filterd.mail import scan
 from tests.mail.samples import BOM, LETTER, MBOX_LINE, crlf
 

@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.errors import FilterdError
-from filterd.importers.columns import Wanted
 from filterd.importers.label_names import LabelNames
-from filterd.importers.spreadsheet import Ticket, read_tickets
+from filterd.importers.spreadsheet import ColumnOptions, Ticket, read_tickets
 from filterd.mail.reader import read_message
 
 NAMES = LabelNames(["billing", "tech_support"])
-BY_HEADING, BY_NUMBER = Wanted(), Wanted(["1"], "2")
+BY_HEADING, BY_NUMBER = ColumnOptions(), ColumnOptions(["1"], "2")
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def read(tmp_path_factory):
     return read
 
 
-@pytest.mark.parametrize("wanted", [BY_HEADING, BY_NUMBER, Wanted(["TEXT"], "team")])
+@pytest.mark.parametrize("wanted", [BY_HEADING, BY_NUMBER, ColumnOptions(["TEXT"], "team")])
 @pytest.mark.parametrize(
     "content",
     [
@@ -51,7 +50,7 @@ def test_any_text_survives(read, texts, separator):
 def test_long_cells_skipped_rows_joined_columns_and_no_header(read):
     long = "a" * 200_000
     assert read(f"text,label\n{long},billing\n,billing\nb\n", encoding="utf-16") == ([("billing", long)], [3, 4])
-    assert read("a,billing,b\n", Wanted(["1", "3"], "2")) == ([("billing", "a\n\nb")], [])
+    assert read("a,billing,b\n", ColumnOptions(["1", "3"], "2")) == ([("billing", "a\n\nb")], [])
 
 
 @pytest.mark.parametrize(

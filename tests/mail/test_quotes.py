@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.features.presets import PRESETS
-from filterd.features.tokenizer import tokenize
+from filterd.features.tokenizer import TokenSet
 from filterd.mail.quotes import MAX_MARKS, split_reply
 from filterd.model.bayes import Sample
 from filterd.model.fitting import fit
@@ -105,7 +105,7 @@ def test_no_word_is_read_twice(pieces):
 
 
 def sample(raw, fields):
-    return Sample(*tokenize(excerpt_of(raw), frozenset(fields)).slots(fields, 16))
+    return Sample(*TokenSet(excerpt_of(raw), frozenset(fields)).slots(fields, 16))
 
 
 @pytest.mark.parametrize("preset", ["routing", "short-text", "sentiment", "language"])
@@ -126,6 +126,6 @@ def test_a_reply_is_routed_by_its_new_text(preset, lessons_quote):
 
 def test_spam_cannot_hide_in_a_quote_beside_a_classifier_that_routes():
     spam, routing = PRESETS["spam"].fields, PRESETS["routing"].fields
-    tokens = tokenize(excerpt_of(LETTER + b"> cheap pills\n"), frozenset(spam + routing))
+    tokens = TokenSet(excerpt_of(LETTER + b"> cheap pills\n"), frozenset(spam + routing))
     tokens.slots(routing, 16)
     assert {*sample(plain("cheap pills"), ("word",)).slots} <= {*tokens.slots(spam, 16)[0]}

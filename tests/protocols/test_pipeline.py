@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.feedback import sent_mail
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
-from filterd.protocols.pipeline import TurnedBackError, pass_through
+from filterd.protocols.pipeline import RejectedError, pass_through
 from filterd.store.connection import Store
 from filterd.store.keys import rate
 from tests.support.engines import open_engine, train
@@ -56,7 +56,7 @@ def reports_of(label, *raws, author="reader"):
 @pytest.mark.parametrize(("door", "queue_id"), [("milter", "4Q7"), ("smtp", "")])
 async def test_spam_is_rejected_before_the_queue_and_is_in_the_history(trained, door, queue_id):
     async with trained(**REJECTING) as engine:
-        with pytest.raises(TurnedBackError, match="550"):
+        with pytest.raises(RejectedError, match="550"):
             await pass_through(engine, door, SPAM, Envelope(queue_id=queue_id))
         assert (await handed_on(engine, door, HAM, Envelope(queue_id=queue_id))).endswith(HAM)
         await engine.recorder.flush()
@@ -172,7 +172,7 @@ async def test_headers_or_a_rewritten_copy_lead_to_the_message_that_was_scored(t
 
 async def test_a_report_is_deferred_until_it_can_be_learned(trained, redis_server, tmp_path):
     async def assert_deferred(engine):
-        with pytest.raises(TurnedBackError, match="451"):
+        with pytest.raises(RejectedError, match="451"):
             await send(engine, report, "spam@example.org")
 
     report = forward(part(SPAM), part(OTHER_SPAM))

@@ -8,7 +8,7 @@ import redis
 
 from filterd.errors import InvalidInputError, StoreError
 from filterd.store.connection import Store
-from filterd.store.embedded import EmbeddedRedis
+from filterd.store.location import EmbeddedRedis
 from tests.support.site import free_port
 
 

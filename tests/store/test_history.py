@@ -1,7 +1,6 @@
 import asyncio
 import time
 
-from filterd.engine.quality.status import read_status
 from filterd.mail.message import Envelope
 from filterd.store.verdicts import PastVerdict
 from tests.support.engines import open_engine, read, train
@@ -14,7 +13,7 @@ async def tally(engine):
 
 async def pass_all(engine, topic, seeds, queue_id=""):
     for seed in seeds:
-        await engine.judge(message(topic, seed), Envelope(queue_id=queue_id))
+        await engine.scan(message(topic, seed), Envelope(queue_id=queue_id))
     await engine.recorder.flush()
 
 
@@ -31,17 +30,17 @@ async def test_the_tally_follows_lessons_as_they_are_taught_moved_and_forgotten(
     await train(engine)
     await pass_all(engine, "spam", range(100, 104))
     teacher, corrected = engine.teacher("spam"), read("spam", 100)
-    assert (await read_status(engine)).classifiers["spam"].window.reported.labels["spam"].precision.value is None
+    assert (await engine.status()).classifiers["spam"].window.reported.labels["spam"].precision.value is None
     await teacher.learn("spam", corrected, "desk")
     await teacher.learn("ham", corrected, "desk")
     assert await tally(engine) == {("spam", None): 3, ("spam", "ham"): 1}
-    assert (await read_status(engine)).classifiers["spam"].window.reported.labels["spam"].precision.value == 0.75
+    assert (await engine.status()).classifiers["spam"].window.reported.labels["spam"].precision.value == 0.75
     await teacher.forget([corrected.id])
     assert await tally(engine) == {("spam", None): 4}
 
 
 async def test_a_correction_that_overtakes_the_record_still_counts(engine):
-    await engine.judge(message("spam", 1), Envelope())
+    await engine.scan(message("spam", 1), Envelope())
     await engine.teacher("spam").learn("spam", read("spam", 1), "desk")
     await engine.recorder.flush()
     assert await tally(engine) == {("unsure", "spam"): 1}

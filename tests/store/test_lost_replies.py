@@ -85,8 +85,8 @@ async def test_a_job_that_is_queued_again_after_it_started_does_not_run_twice(en
 
 async def test_a_request_for_fresh_figures_is_heard(engine, server):
     overview = OverviewStore(engine.store)
-    await overview.ring()
-    assert await overview.hears_bell()
+    await overview.request_refresh()
+    assert await overview.wait_for_request()
     assert not server.client.exists(keys.OVERVIEW_REQUESTS)
 
 
@@ -108,5 +108,5 @@ async def test_lessons_refits_and_the_history_count_once(engine):
     await deliver(engine, [message("spam", 100), message("spam", 101)])
     assert await engine.teacher("spam").learn("ham", read("spam", 100), "desk") == "new"
     assert (await engine.history.tally("spam")).messages == {("spam", None): 1, ("spam", "ham"): 1}
-    assert (await engine.replicas["spam"].head()).generation.number == 1
+    assert (await engine.replicas["spam"].state()).generation.number == 1
     await assert_consistent(engine)

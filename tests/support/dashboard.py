@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx
 from selectolax.lexbor import LexborHTMLParser
 
-from filterd.engine.quality.overview import publish_overview
 from filterd.mail.message import Envelope
 from filterd.trainer.jobs import run_waiting_jobs
 from filterd.web.app import Dashboard
@@ -51,7 +50,7 @@ class Served:
 
     async def arrive(self, *raws):
         ids = [
-            (await self.engine.judge(raw, Envelope("sender@example.org", ("reader@example.org",)))).id for raw in raws
+            (await self.engine.scan(raw, Envelope("sender@example.org", ("reader@example.org",)))).id for raw in raws
         ]
         await self.engine.recorder.flush()
         return ids
@@ -83,7 +82,7 @@ class Visitor:
         return Page(await self.client.get(path, follow_redirects=True))
 
     async def overview(self, query=""):
-        await publish_overview(self._engine)
+        await self._engine.overview.publish()
         return await self.get(f"/?{query}")
 
     async def submit(self, page, action, file=b"", **typed):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from filterd.config.schema import Config
-from filterd.engine.engine import Engine
+from filterd.engine import Engine
 from filterd.engine.scoring.classifier import claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.mail.message import Envelope
@@ -42,7 +42,7 @@ async def train(engine, each=20, name="spam"):
 
 async def deliver(engine, raws, recipient="reader@example.org"):
     """Returns the spam verdicts."""
-    judgements = [await engine.judge(raw, Envelope(recipients=(recipient,))) for raw in raws]
+    judgements = [await engine.scan(raw, Envelope(recipients=(recipient,))) for raw in raws]
     await engine.recorder.flush()
     return [judgement.verdicts["spam"] for judgement in judgements]
 

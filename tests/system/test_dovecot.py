@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from filterd.feedback.spool import parse_report
+from filterd.importers.spool import parse_report
 from tests.support.dovecot import IDS, MAIL_ID, needs_dovecot, private_dovecot
 from tests.support.messages import lessons, message, sparse_message
 from tests.support.site import Site, eventually

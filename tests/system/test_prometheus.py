@@ -14,7 +14,6 @@ from pathlib import Path
 import httpx
 import pytest
 
-from filterd.engine.quality.review import Review
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from tests.support.engines import open_engine
@@ -122,8 +121,8 @@ def test_prometheus_reads_precision_and_recall_once_mail_is_labelled(site, daemo
 async def pass_and_audit_mail(url):
     async with open_engine(url) as engine:
         mail = [(topic, sparse_message(topic, seed)) for seed in range(100, 400) for topic in ("ham", "spam")]
-        truths = {(await engine.judge(raw, Envelope())).id: topic for topic, raw in mail}
-        review = Review(engine, "spam")
+        truths = {(await engine.scan(raw, Envelope())).id: topic for topic, raw in mail}
+        review = engine.review("spam")
         for id in await review.open_audits():
             await review.answer_audit(id, truths[id], "auditor")
         for seed in range(10):

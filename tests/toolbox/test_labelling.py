@@ -1,7 +1,7 @@
 import pytest
 
+from filterd.admin.clusters import Labelled, label_cluster
 from filterd.engine.learning import bulk
-from filterd.toolbox.labelling import Labelled, label_cluster
 from tests.support.engines import assert_consistent, read
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from filterd.config.schema import LabelsConfig, SpamConfig
+from filterd.engine import InMemoryClassifier, sample_reader
 from filterd.mail.reader import read_lesson
 from filterd.toolbox.clustering import cluster
 from filterd.toolbox.dataset import split
 from filterd.toolbox.evaluation import MAX_BITS, score, summarise
 from filterd.toolbox.experiment import OURS, Experiment
 from filterd.toolbox.inspection import inspect
-from filterd.toolbox.models import ScratchModel, sample_reader
 from filterd.toolbox.people import Habits, People
 from filterd.toolbox.selection import best_slots, best_words
 from filterd.toolbox.tuning import choose_threshold, three_parts, tune
@@ -44,9 +44,9 @@ async def test_the_scratch_model_scores_as_the_engine_does(engine):
     await engine.teacher("spam").learn_later(mail, "postmaster")
     await engine.refit("spam")
     await engine.sync()
-    model = ScratchModel(engine.config.classifiers.spam)
+    model = InMemoryClassifier(engine.config.classifiers.spam)
     model.learn_all(mail)
-    assert model.judge(unseen)[0] == engine.classify(unseen).verdicts["spam"]
+    assert model.classify(unseen)[0] == engine.classify(unseen).verdicts["spam"]
 
 
 def test_a_message_is_scored_before_it_is_learned():
@@ -57,7 +57,7 @@ def test_a_message_is_scored_before_it_is_learned():
 
 def test_a_certain_and_wrong_verdict_leaves_the_figures_finite():
     [(_, only)] = read(lessons(1, ["ham"]))
-    model = ScratchModel(SPAM)
+    model = InMemoryClassifier(SPAM)
     model.learn("ham", only)
     figures = summarise(SPAM.labels, score(model, [("ham", only), ("spam", only)]))
     assert (figures.cross_entropy, figures.roca_percent) == (MAX_BITS / 2, 50)

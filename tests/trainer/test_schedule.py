@@ -12,7 +12,7 @@ async def test_lessons_end_the_trainers_rest(redis_server, monkeypatch):
         training = asyncio.create_task(trainer.train_forever(engine))
         for seed in range(FIRST_REFIT):
             await engine.teacher("spam").learn("ham", read("ham", seed), "desk")
-        while not (generation := (await engine.replicas["spam"].head()).generation).number:
+        while not (generation := (await engine.replicas["spam"].state()).generation).number:
             await asyncio.sleep(0.01)
         training.cancel()
     assert generation.sizes == {"ham": FIRST_REFIT}

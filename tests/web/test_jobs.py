@@ -1,8 +1,8 @@
 """Clusters and rollbacks, which a page asks for and the trainer carries out."""
 
+from filterd.admin import clusters as labelling
 from filterd.admin.erasure import erase
 from filterd.store.clusters import ShownClusters
-from filterd.toolbox import labelling
 from tests.support.engines import assert_consistent, read, train
 from tests.support.messages import TOPICS, lessons, message
 

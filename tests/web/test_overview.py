@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from filterd.amounts import DAY, HOUR
 from filterd.engine.quality.health import SPAM_TARGETS
-from filterd.engine.quality.overview import publish_overview, publish_overview_forever, read_summary
-from filterd.engine.quality.review import Review
+from filterd.engine.quality.overview import read_summary
 from filterd.mail.message import Envelope
 from filterd.model.quality import ratio, with_interval
-from filterd.store.history import PastVerdict
+from filterd.store.verdicts import PastVerdict
 from filterd.web import charts
 from tests.support.dashboard import open_dashboard
 from tests.support.engines import read, train
@@ -49,7 +48,7 @@ async def test_the_verdict_follows_a_site_from_new_to_well(dashboard, admin):
     assert page.texts(".health h2") == ["spam Not measured yet"]
     assert page.texts(".big")[:3] == ["Undefined", "Undefined", "40"]
 
-    review = Review(dashboard.engine, "spam")
+    review = dashboard.engine.review("spam")
     for at, (id, label) in enumerate(truths.items()):
         await review.answer_audit(id, label, "postmaster")
         if at == 1:
@@ -81,15 +80,15 @@ async def test_unsure_and_unscored_mail_raise_the_alarm(dashboard, admin):
 
 async def test_missing_or_old_figures_are_said_to_be_so(dashboard, admin, monkeypatch):
     assert "being worked out" in (await admin.get("/")).text
-    await publish_overview(dashboard.engine)
+    await dashboard.engine.overview.publish()
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + HOUR / 2)
     assert "worked out 30 minutes ago" in (await admin.get("/")).text
 
 
 async def test_a_reader_makes_the_trainer_publish_afresh(dashboard):
-    await publish_overview(dashboard.engine)
-    publishing = asyncio.create_task(publish_overview_forever(dashboard.engine))
+    await dashboard.engine.overview.publish()
+    publishing = asyncio.create_task(dashboard.engine.overview.publish_forever())
     async with asyncio.timeout(30):
         for pooled in (1, 2):
             await dashboard.arrive(message("ham", pooled))
@@ -132,7 +131,7 @@ async def test_a_router_is_not_called_well_before_it_has_decided_anything(redis_
             await engine.teacher("route").learn(label, read(label, 1), "postmaster")
         verdicts = {"route": PastVerdict("unsure", {"billing": 0.5, "support": 0.5}, 0)}
         await engine.history.write([engine.history.record(mail.id, mail.excerpt, verdicts, Envelope(), ())])
-        await publish_overview(engine)
+        await engine.overview.publish()
         assert (await read_summary(engine)).healths["route"].headline == "Not measured yet"
 
 

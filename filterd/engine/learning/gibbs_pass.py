@@ -19,15 +19,14 @@ from filterd.engine.learning.pool import Pool
 from filterd.engine.learning.teaching import Teacher
 from filterd.engine.scoring.classifier import FITNESS_SAMPLE, Classifier, sample_of
 from filterd.errors import FrozenError
-from filterd.model.absorbed import Absorbed, ids_of, nothing_absorbed
-from filterd.model.absorption import absorb
-from filterd.model.guesses import Guesses
-from filterd.model.guessing import Delivery, NewMessage, guess
+from filterd.model.router_gibbs.run import build_layer
+from filterd.model.spam_gibbs.run import guess_labels
+from filterd.model.spam_gibbs.state import Delivery, Guesses, NewMessage, PoolRows, ids_of, no_pool_rows
 from filterd.sequences import Mapped
 from filterd.store.audits import Audits
 from filterd.store.counts import ModelState
-from filterd.store.freeze import read_freeze
 from filterd.store.history import History, PastMessage
+from filterd.store.ledger import read_freeze
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import Passes, PassReport
 from filterd.store.staging import Staging
@@ -71,7 +70,7 @@ class GibbsPass:
             return _skipped(report, f"the label {untaught[0]} has no lessons")
         if not classifier.calibration:
             return _skipped(report, "there are too few lessons, and a refit must come first")
-        absorbed = await Passes(self._store, SPAM).absorbed() if classifier.guesses else nothing_absorbed()
+        absorbed = await Passes(self._store, SPAM).absorbed() if classifier.guesses else no_pool_rows()
         absorbed = absorbed[_are_among(absorbed, set(settled))]
         lessons = {id: classifier.increments[id] for id in classifier.increments.keys() & settled}
         known = set(ids_of(absorbed))
@@ -82,7 +81,7 @@ class GibbsPass:
         excerpts = await self._pool.stored.packed_excerpts([*deliveries, *overruled])
         gone = {*deliveries, *overruled} - excerpts.keys()  # They left the pool meanwhile.
         guessed = await run_abandonable(
-            guess,
+            guess_labels,
             classifier.raw_model(),
             classifier.calibration,
             np.array(classifier.generation.held_out),
@@ -138,7 +137,7 @@ class GibbsPass:
             [taught[id] for id in ids],
         )
         found = await run_abandonable(
-            absorb,
+            build_layer,
             lessons,
             Mapped(lambda message: sample_of(message.excerpt, recipe), pool),
             labels=recipe.labels,
@@ -170,7 +169,7 @@ def _skipped(report: PassReport, why_not: str | None) -> _Result:
     return _Result(replace(report, state="skipped", why_not=why_not))
 
 
-def _are_among(absorbed: Absorbed, ids: set[str]) -> NDArray[np.bool_]:
+def _are_among(absorbed: PoolRows, ids: set[str]) -> NDArray[np.bool_]:
     return np.array([id in ids for id in ids_of(absorbed)], bool)
 
 

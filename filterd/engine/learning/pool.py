@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from filterd.amounts import DAY
 from filterd.config.schema import GibbsConfig, HistoryConfig
 from filterd.errors import InvalidInputError
-from filterd.features.tokenizer import tokenize
+from filterd.features.tokenizer import TokenSet
 from filterd.mail.message import Message
 from filterd.model.information import kl_divergence
 from filterd.sequences import Mapped, batches
@@ -91,5 +91,5 @@ class Pool:
 
 
 def _word_counts(messages: Sequence[Message]) -> NDArray[np.intp]:
-    slots = [tokenize(each.excerpt, frozenset(DRIFT_FIELDS)).slots(DRIFT_FIELDS, DRIFT_BITS)[0] for each in messages]
+    slots = [TokenSet(each.excerpt, frozenset(DRIFT_FIELDS)).slots(DRIFT_FIELDS, DRIFT_BITS)[0] for each in messages]
     return np.bincount(np.concatenate(slots), minlength=1 << DRIFT_BITS) + 1

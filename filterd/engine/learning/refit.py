@@ -15,7 +15,7 @@ from filterd.engine.learning.replay import replay
 from filterd.engine.scoring.classifier import FITNESS_SAMPLE, Classifier, recipe_for, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.model.bayes import Sample
-from filterd.model.guesses import Guesses
+from filterd.model.spam_gibbs.state import Guesses
 from filterd.store.backup_file import SavedClassifier, SavedLesson
 from filterd.store.connection import Store
 from filterd.store.counts import Counted, Gain, Generation, new_origin

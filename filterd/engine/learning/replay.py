@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from filterd.config.schema import ClassifierConfig
 from filterd.engine.scoring.classifier import Classifier, claims_of, recipe_for
-from filterd.model.bayes import Floats, Sample, Weights
+from filterd.model.arrays import Floats
+from filterd.model.bayes import Sample, Weights
 from filterd.model.belief import Claims
 from filterd.model.calibration import calibrate, histogram, no_deliveries
-from filterd.model.fitting import Fit, fit
-from filterd.model.guesses import Guesses
+from filterd.model.fitting import FittedModel, fit
+from filterd.model.spam_gibbs.state import Guesses
 from filterd.sequences import Mapped
 from filterd.store.counts import Generation
 from filterd.store.ledger import Lesson
@@ -64,14 +65,14 @@ def _first_reported(claims: Claims | None) -> float:
     return min(report.time for report in claims.reports.values()) if claims and not claims.admin_decides else -1
 
 
-def _on_the_initial_scale(fitted: Fit, initial: tuple[float, ...]) -> Weights:
+def _on_the_initial_scale(fitted: FittedModel, initial: tuple[float, ...]) -> Weights:
     """Raw scores must mean the same after a refit as before, since the calibration rests on a week of them."""
     sizes, weights = np.abs(np.diff(fitted.evidences, axis=1)).sum((0, 1)), np.array(fitted.model.weights.fields)
     scale = (sizes @ initial) / (sizes @ weights) if sizes.any() else 1
     return Weights(tuple((scale * weights).tolist()), (0, 0))
 
 
-def _held_out(fitted: Fit, weights: Weights, judged: list[Lesson], has_deliveries: bool) -> Floats:
+def _held_out(fitted: FittedModel, weights: Weights, judged: list[Lesson], has_deliveries: bool) -> Floats:
     """Scores to calibrate on. Rulings tend to be on the model's mistakes, so they count only if folders are too few."""
     scores = np.diff(fitted.evidences, axis=1)[:, 0] @ weights.fields
     labels = np.array([fitted.increments[at].label for at in fitted.judged], np.intp) == np.arange(2)[:, None]

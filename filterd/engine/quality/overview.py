@@ -21,7 +21,7 @@ from filterd.engine.scoring.replica import Replica
 from filterd.errors import StoreError, describe
 from filterd.model.quality import Figure
 from filterd.store.connection import Store
-from filterd.store.freeze import Freeze
+from filterd.store.ledger import Freeze
 from filterd.store.overview import OverviewStore
 from filterd.store.pool import Drift
 
@@ -78,7 +78,7 @@ class Overview:
         if summary and summary.time > asked - FRESH_FOR:
             return summary
         await self._recorder.flush()
-        await self._stored.ring()
+        await self._stored.request_refresh()
         while (latest := await self._stored.part("summary", Summary)) == summary and time.time() < asked + LONGEST_WAIT:
             await asyncio.sleep(POLL)
         return latest
@@ -93,7 +93,7 @@ class Overview:
         due = 0.0
         while True:
             try:
-                if time.monotonic() >= due or await self._stored.hears_bell():
+                if time.monotonic() >= due or await self._stored.wait_for_request():
                     started, due = time.monotonic(), time.monotonic() + INTERVAL
                     await self.publish()
                     await asyncio.sleep(time.monotonic() - started)  # Pages get at most half of the trainer's time.

@@ -13,9 +13,8 @@ from filterd.engine.scoring.classifier import recipe_for
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.verdict import knows_enough, minimums
 from filterd.store.counts import Gain, ModelState
-from filterd.store.freeze import Freeze
 from filterd.store.history import History
-from filterd.store.ledger import Ledger
+from filterd.store.ledger import Freeze, Ledger
 from filterd.store.passes import Passes, PassReport
 from filterd.store.pool import Drift
 

@@ -13,8 +13,9 @@ from filterd.model.audit import Answer, audited_quality, calibrated_weights
 from filterd.model.quality import Figure, LabelQuality, label_quality, ratio, reported_confusion, with_interval
 from filterd.rules.rulebook import Rule
 from filterd.store.audits import Audits, Drawn
-from filterd.store.history import History, Tally
+from filterd.store.history import History
 from filterd.store.ledger import Ledger
+from filterd.store.verdicts import Tally
 
 
 class RuleQuality(msgspec.Struct, frozen=True):
@@ -114,7 +115,7 @@ def _audited(audits: Sequence[_Audit], population: Mapping[str, int], labels: Se
     for (drawn, answer), weight in zip(answered, calibrated_weights(answers, population).tolist(), strict=True):
         confusion[answer.verdict, answer.truth] += weight
         if answer.verdict != UNSCORED:
-            loss += weight * drawn.verdict.surprise(answer.truth)
+            loss += weight * drawn.verdict.log_loss(answer.truth)
             weight_scored += weight
     cross_entropy = Figure(ratio(loss, weight_scored).value, len(answers))
     return Basis(audited_quality(answers, population, labels), _by_truth(confusion), cross_entropy)

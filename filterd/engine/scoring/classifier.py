@@ -13,18 +13,20 @@ from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.verdict import Verdict, logit
 from filterd.features.presets import PRESETS
-from filterd.features.tokenizer import FEATURE_VERSION, Tokens, tokenize
+from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
 from filterd.mail.message import Excerpt, Message
-from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits, softmax
+from filterd.model.arrays import softmax
+from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
 from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
-from filterd.model.fitting import own_log_odds, weigh
-from filterd.model.guesses import Guesses
-from filterd.model.layer import Layer
+from filterd.model.fitting import increment_of, spam_log_odds
+from filterd.model.router_gibbs.layer import Layer
+from filterd.model.spam_gibbs.state import Guesses
 from filterd.names import person_of
 from filterd.rules.rulebook import Rule
 from filterd.store.counts import Counted, Fitness, Generation, Recipe
-from filterd.store.history import LEAST_CHANCE, ThreadLabel
+from filterd.store.history import ThreadLabel
 from filterd.store.ledger import Lesson
+from filterd.store.verdicts import LEAST_CHANCE
 
 FITNESS_SAMPLE = 400
 
@@ -42,7 +44,7 @@ def first_generation(config: ClassifierConfig) -> Generation:
 
 
 def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
-    return Sample(*tokenize(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
+    return Sample(*TokenSet(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
 
 
 def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
@@ -117,7 +119,7 @@ class Classifier:
         spam, ham = (log(verdict.probabilities[label] or 1e-300) for label in (SPAM, HAM))
         return round(self.calibration.raw_score(spam - ham - logit(self.config.prior)), 2)
 
-    def sample(self, tokens: Tokens) -> Sample:
+    def sample(self, tokens: TokenSet) -> Sample:
         return Sample(*tokens.slots(self.recipe.fields, self.recipe.bits))
 
     def taught_label(self, id: str, person: str = "") -> str | None:
@@ -151,7 +153,7 @@ class Classifier:
         """What a lesson would add to the counts now, in place of any that the message has."""
         label, claims = self.recipe.labels.index(lesson.label), claims_of(lesson, self.recipe)
         with self.leaving_out(id, sample):
-            increment = weigh(
+            increment = increment_of(
                 self.bayes, self.reputations, self.bayes.evidence(sample), len(sample.slots), label, claims
             )
         slots = sample.distinct()
@@ -161,7 +163,7 @@ class Classifier:
         """Whether the spam model is surer that the label is wrong than a newcomer's word could make up for."""
         if not self.recipe.weighs_reports:
             return False
-        return sign(self.recipe.labels.index(label)) * own_log_odds(self.bayes.evidence(sample)) < -NEWCOMER_LOG_ODDS
+        return sign(self.recipe.labels.index(label)) * spam_log_odds(self.bayes.evidence(sample)) < -NEWCOMER_LOG_ODDS
 
     @contextmanager
     def leaving_out(self, id: str, sample: Sample) -> Iterator[None]:

@@ -10,7 +10,7 @@ from filterd.engine.scoring.classifier import Classifier, Query, sample_of
 from filterd.engine.scoring.signals import personal_verdict, score, site_verdict
 from filterd.engine.scoring.verdict import Verdict
 from filterd.features.alphabet import EDGE
-from filterd.features.naming import name_slots
+from filterd.features.tokenizer import name_slots
 from filterd.mail.message import Excerpt
 
 TOKENS_SHOWN = 20

@@ -16,7 +16,8 @@ from filterd.counters import Counters
 from filterd.engine.scoring.routing import own_thread_keys
 from filterd.engine.scoring.verdict import Classification
 from filterd.errors import StoreError, describe
-from filterd.store.history import History, PastVerdict, Record
+from filterd.store.history import History, Record
+from filterd.store.verdicts import PastVerdict
 
 INTERVAL = 0.25
 BATCH = 200

@@ -100,7 +100,7 @@ class Replica:
     async def _changes(self, classifier: Classifier, position: Position) -> AsyncIterator[Change]:
         """The changes after a position. At their end, it loads the latest Gibbs pass's result into the classifier."""
         while True:
-            latest, layer, changes = await self._counts.news(after=position.sequence)
+            latest, layer, changes = await self._counts.poll(after=position.sequence)
             for change in changes:
                 if change.follows != position.mark:
                     raise _LostTrackError

@@ -24,7 +24,7 @@ from filterd.engine.scoring.signals import personal_verdict, site_verdict
 from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdicts
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
-from filterd.features.tokenizer import FEATURE_VERSION, tokenize
+from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
 from filterd.mail.identity import id_of_unreadable
 from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
@@ -63,7 +63,7 @@ class Scorer:
         site, people = self._unscored(envelope), envelope.recipients or (caller,)
         by_recipient = [dict(site) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
-        tokens = tokenize(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
+        tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
         for name, classifier in usable.items():
             rules = self._replicas[name].rulebook.fired(message.excerpt, envelope)
             query = Query(message, classifier.sample(tokens), rules, threads.get(name))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from filterd.engine.scoring.classifier import Classifier, Query
 from filterd.engine.scoring.verdict import Verdict, decide, taught
-from filterd.model.bayes import Floats
+from filterd.model.arrays import Floats
 
 Signal = Callable[[Classifier, Query, Floats], Floats | None]
 

@@ -10,10 +10,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from filterd import metrics
 from filterd.admin.lessons import LessonFilter, list_lessons
 from filterd.admin.search import search
-from filterd.auth.tokens import Caller
+from filterd.auth.tokens import Caller, Role, TokenRegistry
 from filterd.config.values import HAM, SPAM
-from filterd.engine.engine import Engine
-from filterd.engine.quality.status import read_status
+from filterd.engine import Engine, Rank
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -23,8 +22,7 @@ from filterd.errors import (
 )
 from filterd.mail.message import Message
 from filterd.names import check_author, check_id
-from filterd.protocols.admission import AllowList
-from filterd.protocols.assessment import assess
+from filterd.protocols.door import AllowList
 from filterd.protocols.http import rspamd
 from filterd.protocols.http.exchange import (
     ENVELOPE,
@@ -39,9 +37,8 @@ from filterd.protocols.http.exchange import (
 )
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
 from filterd.protocols.pipeline import log_message
-from filterd.protocols.wire.rspamd_envelope import read_envelope
-from filterd.store.credentials import Role
-from filterd.store.ledger import Rank
+from filterd.protocols.rspamd_envelope import read_envelope
+from filterd.protocols.scan import scan
 
 ANYONE = Caller("", "read")
 PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
@@ -60,8 +57,15 @@ class Endpoint(NamedTuple):
 class Api:
     """An ASGI application. It passes every path that is not a call to `fallback`, which is the dashboard."""
 
-    def __init__(self, engine: Engine, why_not_ready: Callable[[], Awaitable[str | None]], fallback: ASGIApp) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        tokens: TokenRegistry,
+        why_not_ready: Callable[[], Awaitable[str | None]],
+        fallback: ASGIApp,
+    ) -> None:
         self._engine = engine
+        self._tokens = tokens
         self._why_not_ready = why_not_ready
         self._fallback = fallback
         self._allow_list = AllowList(engine.config.http)
@@ -117,7 +121,7 @@ class Api:
         scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             token = request.headers.get(b"password", b"")  # Where rspamd's clients put it.
-        holder = self._engine.tokens.caller(token.strip()) if token else None
+        holder = self._tokens.caller(token.strip()) if token else None
         if endpoint.open_to == "listed clients" and self._is_from_listed_client(request):
             return Caller(holder.name if holder else "", "report")
         return holder
@@ -136,11 +140,11 @@ class Api:
             caller.require("report")  # A recorded message enters the pool and the metrics, so reading is not enough.
         raw = await request.body(self._max_size)
         started = time.perf_counter()
-        judgement = await self._engine.judge(raw, envelope, record=record, caller=caller.name)
+        result = await self._engine.scan(raw, envelope, record=record, caller=caller.name)
         self._engine.counters.add(("messages", "http", "answered"))
         if envelope and record:
-            log_message("http", judgement, envelope, "answered", time.perf_counter() - started)
-        return json_reply(judgement)
+            log_message("http", result, envelope, "answered", time.perf_counter() - started)
+        return json_reply({"id": result.id, "verdicts": result.verdicts})
 
     async def _explain(self, request: Request, caller: Caller) -> Reply:
         query = request.query("classifier", "id")
@@ -170,7 +174,7 @@ class Api:
             [outcome] = await teacher.forget([id])
         else:
             outcome = await teacher.withdraw(id, caller.name)
-            if outcome == "unknown" and any(await teacher.ledger.entries([id])):
+            if outcome == "unknown" and await teacher.lesson(id):
                 raise ForbiddenError("the lesson on this message is another's: a reporter can forget only its own")
         log_forgetting(id, outcome, name, caller.name)
         return json_reply({"id": id, "classifier": name, "result": outcome})
@@ -186,7 +190,7 @@ class Api:
     async def _check(self, request: Request, caller: Caller) -> Reply:
         raw = await rspamd.message(request, self._max_size)
         envelope = read_envelope(request.scope["headers"])
-        return rspamd.checked(await assess(self._engine, "http", raw, envelope, caller.name), raw)
+        return rspamd.checked(await scan(self._engine, "http", raw, envelope, caller.name), raw)
 
     async def _learn_as_rspamd(self, label: str, request: Request, caller: Caller) -> Reply:
         message = await lesson_in(await rspamd.message(request, self._max_size))
@@ -207,7 +211,7 @@ class Api:
         return json_reply(await list_lessons(self._engine, query.get("classifier"), wanted, parse_limit(query)))
 
     async def _status(self, *_: object) -> Reply:
-        return json_reply(await read_status(self._engine))
+        return json_reply(await self._engine.status())
 
     async def _metrics(self, *_: object) -> Reply:
         return Reply(200, await metrics.scrape(self._engine), metrics.CONTENT_TYPE)

@@ -23,9 +23,8 @@ from uvicorn.server import ServerState
 
 from filterd.config.doors import HttpConfig
 from filterd.errors import describe
-from filterd.protocols.admission import Refusal
 from filterd.protocols.connection import Connection
-from filterd.protocols.door import Door
+from filterd.protocols.door import Door, Refusal
 from filterd.protocols.http.exchange import error_reply
 from filterd.protocols.tls import server_context
 

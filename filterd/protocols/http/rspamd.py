@@ -3,14 +3,14 @@
 import asyncio
 import re
 
-from filterd.engine.learning.precedence import Outcome
-from filterd.engine.scoring.headers import REQUIRED_SCORE
+from filterd.engine import Outcome
 from filterd.errors import InvalidInputError
 from filterd.mail.header_block import MAX_HEAD_BYTES
-from filterd.protocols.assessment import Assessment
 from filterd.protocols.compression import unpack
+from filterd.protocols.headers import REQUIRED_SCORE
 from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply
 from filterd.protocols.lessons import OUTRANKED
+from filterd.protocols.scan import ScanResult
 
 PONG = Reply(200, b"pong\r\n", "text/plain")
 EVERY_OCCURRENCE = 0  # In `remove_headers`, where any other number picks one occurrence of the header.
@@ -37,7 +37,7 @@ async def message(request: Request, max_size: int) -> bytes:
     raise InvalidInputError("the only compression is zstd")
 
 
-def checked(assessment: Assessment, raw: bytes) -> Reply:
+def checked(assessment: ScanResult, raw: bytes) -> Reply:
     message_id, our_fields = _read_head(raw)
     answer = {
         "is_skipped": False,
@@ -73,12 +73,12 @@ def _read_head(raw: bytes) -> tuple[str, list[str]]:
     return message_id, our_fields
 
 
-def _symbols(assessment: Assessment) -> dict[str, object]:
+def _symbols(assessment: ScanResult) -> dict[str, object]:
     scores = dict.fromkeys(assessment.symbols, 0.0) | {assessment.symbols[0]: assessment.score}
     return {name: {"name": name, "score": score, "metric_score": score} for name, score in scores.items()}
 
 
-def _header_changes(assessment: Assessment, our_fields: list[str]) -> dict[str, object]:
+def _header_changes(assessment: ScanResult, our_fields: list[str]) -> dict[str, object]:
     """The changes that `stamp` would make: add our headers on top, and remove any verdict that the message had."""
     values: dict[str, list[dict[str, object]]] = {}
     for name, value in assessment.headers:

@@ -6,15 +6,15 @@ Whatever goes wrong, the answer is a temporary failure, so the sender tries agai
 import logging
 from functools import partial
 
-from filterd.engine.engine import Engine, work_on
+from filterd.background import work_on
+from filterd.engine import Engine
 from filterd.errors import describe
-from filterd.protocols.admission import Refusal
 from filterd.protocols.connection import Connection
-from filterd.protocols.door import Door
+from filterd.protocols.door import Door, Refusal
 from filterd.protocols.milter.conversation import Conversation, Mail
 from filterd.protocols.milter.edits import header_edits, recipient_edits
 from filterd.protocols.milter.packets import CONTINUE, SMFIR_REPLYCODE, TEMPFAIL, MalformedError, packet
-from filterd.protocols.pipeline import TurnedBackError, examine
+from filterd.protocols.pipeline import Pipeline, RejectedError
 
 NAME = "milter"
 
@@ -25,6 +25,7 @@ class MilterDoor(Door):
     def __init__(self, engine: Engine) -> None:
         super().__init__(NAME, engine.config.milter, partial(engine.counters.refuse, NAME))
         self.engine = engine
+        self._pipeline = Pipeline(engine, NAME, may_reject=lambda _: engine.config.milter.reject_spam)
 
     def refusal(self, reason: Refusal) -> bytes:
         return TEMPFAIL
@@ -54,21 +55,21 @@ class MilterDoor(Door):
             return _smtp_reply(451, "4.3.4 The message is too large for the filter")
         try:
             return await self._edits(mail) + CONTINUE
-        except TurnedBackError as reply:
+        except RejectedError as reply:
             return _smtp_reply(reply.code, reply.text)
         except Exception as fault:
             log.error("internal error: %s", describe(fault))
             return TEMPFAIL
 
     async def _edits(self, mail: Mail) -> bytes:
-        treatment = await examine(self.engine, NAME, mail.raw, mail.envelope)
+        message = await self._pipeline.decide(mail.raw, mail.envelope)
         shadow = self.engine.config.shadow
-        edit = partial(header_edits, mail=mail, headers=treatment.headers, tag=treatment.subject_tag, shadow=shadow)
+        edit = partial(header_edits, mail=mail, headers=message.headers, tag=message.subject_tag, shadow=shadow)
         edits = await work_on(b"".join(mail.fields), edit)
-        if treatment.moves:
-            edits += recipient_edits(mail.recipients, treatment.moves)
+        if message.moves:
+            edits += recipient_edits(mail.recipients, message.moves)
         # A milter cannot choose a folder, so such moves are undone.
-        treatment.finish("answered", undone=[place for place, move in treatment.moves.items() if move.folder])
+        message.finish("answered", undone=[place for place, move in message.moves.items() if move.folder])
         return edits
 
 

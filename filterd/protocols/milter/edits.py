@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from filterd.engine.scoring.routing import Move
+from filterd.engine import Move
 from filterd.mail.stamp import may_bear_verdicts, stamp
 from filterd.mail.subject import tagged_subject
 from filterd.protocols.milter.conversation import Mail

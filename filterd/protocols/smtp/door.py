@@ -8,10 +8,12 @@ from functools import partial
 
 from filterd.addresses import MaildirHop
 from filterd.config.doors import RelayConfig
+from filterd.engine import Engine
 from filterd.mail.message import Envelope
-from filterd.protocols import admission
+from filterd.protocols import door
 from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door
+from filterd.protocols.pipeline import Pipeline
 from filterd.protocols.relay.maildir import Maildir
 from filterd.protocols.relay.relay import Relay
 from filterd.protocols.smtp.replies import Reply
@@ -66,8 +68,14 @@ class MailDoor(Door):
     async def serve(self, connection: Connection) -> None:
         await SmtpServer(self._settings, connection, lambda: self.is_draining).run()
 
-    def refusal(self, reason: admission.Refusal) -> bytes:
+    def refusal(self, reason: door.Refusal) -> bytes:
         return bytes(_TURNED_AWAY[reason])
+
+
+def relay_pipeline(engine: Engine, name: str) -> Pipeline:
+    """Spam is refused only before the queue: a message with a queue id has been accepted, and would bounce."""
+    rejects = name == "smtp" and engine.config.smtp.reject_spam
+    return Pipeline(engine, name, lambda envelope: rejects and not envelope.queue_id, name == "submission")
 
 
 def _fingerprint(listener: socket.socket) -> str:

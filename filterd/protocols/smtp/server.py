@@ -22,8 +22,8 @@ from typing import Any
 from aiosmtpd.smtp import SMTP, Session
 
 from filterd.errors import describe
-from filterd.protocols.admission import client_name
 from filterd.protocols.connection import Connection
+from filterd.protocols.door import client_name
 from filterd.protocols.smtp import xforward
 from filterd.protocols.smtp.dots import MessageDecoder
 from filterd.protocols.smtp.paths import parse_recipient, parse_sender

@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from filterd.engine.scoring.routing import Move
+from filterd.engine import Move
 from filterd.errors import describe
 from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
-from filterd.protocols import admission
-from filterd.protocols.pipeline import TurnedBackError
+from filterd.protocols import door
+from filterd.protocols.pipeline import RejectedError
 from filterd.protocols.relay.delivery import DeliveryError, Destination, LapsedError
 from filterd.protocols.smtp import xforward
 from filterd.protocols.smtp.paths import MailPath, envelope_of
@@ -27,7 +27,7 @@ from filterd.protocols.smtp.text import printable
 log = logging.getLogger(__name__)
 
 Outcome = Literal["delivered", "deferred", "refused"]
-Refusal = admission.Refusal | Literal["too_large", "next_hop_down"]
+Refusal = door.Refusal | Literal["too_large", "next_hop_down"]
 
 LOCAL_FAULT = Reply(451, "4.3.0 Local error in processing, try again later")
 
@@ -52,7 +52,7 @@ class Filtered(Protocol):
 
 @dataclass(frozen=True)
 class MailSettings:
-    """What all of one door's sessions share. `filter_message` may raise TurnedBackError."""
+    """What all of one door's sessions share. `filter_message` may raise RejectedError."""
 
     protocol: str
     hostname: str
@@ -93,7 +93,7 @@ class Transaction:
         envelope = envelope_of(self._sender, self.recipients, queue_id, client)
         try:
             filtered = await self._settings.filter_message(message, envelope)
-        except TurnedBackError as reply:
+        except RejectedError as reply:
             return [Reply(reply.code, reply.text)] * len(places)
         except Exception as error:
             log.error("internal error: %s", describe(error))

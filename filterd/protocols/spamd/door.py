@@ -5,8 +5,9 @@ import logging
 import time
 from functools import partial
 
+from filterd.background import work_on
 from filterd.config.values import SPAM
-from filterd.engine.engine import Engine, work_on
+from filterd.engine import Engine
 from filterd.errors import (
     FilterdError,
     ForbiddenError,
@@ -16,16 +17,15 @@ from filterd.errors import (
     describe,
 )
 from filterd.names import SPAMD_AUTHORS, check_author
-from filterd.protocols.admission import Refusal
-from filterd.protocols.assessment import assess
 from filterd.protocols.compression import unpack
 from filterd.protocols.connection import Connection
-from filterd.protocols.door import Door
+from filterd.protocols.door import Door, Refusal
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
+from filterd.protocols.rspamd_envelope import read_envelope
+from filterd.protocols.scan import scan
 from filterd.protocols.spamd import replies
 from filterd.protocols.spamd.replies import Status
 from filterd.protocols.spamd.requests import Request, RequestParser, without_envelope
-from filterd.protocols.wire.rspamd_envelope import read_envelope
 
 # Any other error, such as an unreachable store, is EX_TEMPFAIL.
 STATUS_OF: dict[type[FilterdError], Status] = {
@@ -85,7 +85,7 @@ class SpamdDoor(Door):
         if (request.command, request.version) == ("HEADERS", "1.5") and b"\0" in raw:
             # Refusing is safe: on an error, spamc passes the message on unchanged.
             raise InvalidInputError("spamc --headers would blank this message from its NUL byte on: use PROCESS")
-        assessment = await assess(self.engine, "spamd", raw, read_envelope(request.headers), SPAMD_AUTHORS)
+        assessment = await scan(self.engine, "spamd", raw, read_envelope(request.headers), SPAMD_AUTHORS)
         return await work_on(raw, partial(replies.verdict, request, assessment, shadow=self.engine.config.shadow))
 
     async def _message(self, request: Request) -> bytes:

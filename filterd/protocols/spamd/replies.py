@@ -3,9 +3,9 @@
 import re
 from enum import IntEnum
 
-from filterd.engine.scoring.headers import REQUIRED_SCORE
 from filterd.mail.stamp import stamp
-from filterd.protocols.assessment import Assessment
+from filterd.protocols.headers import REQUIRED_SCORE
+from filterd.protocols.scan import ScanResult
 from filterd.protocols.spamd.requests import Request
 
 PONG = b"SPAMD/1.5 0 PONG\r\n"
@@ -33,7 +33,7 @@ def told(*done: str) -> bytes:
     return _lines(_OK, *(f"{what}: local" for what in done), "")
 
 
-def verdict(request: Request, assessment: Assessment, raw: bytes, *, shadow: bool) -> bytes:
+def verdict(request: Request, assessment: ScanResult, raw: bytes, *, shadow: bool) -> bytes:
     scores = f"{assessment.score:.1f} / {REQUIRED_SCORE}"
     if request.protocol == "RSPAMC":
         metric = f"Metric: default; {assessment.is_spam}; {scores} / 0.0"
@@ -45,7 +45,7 @@ def verdict(request: Request, assessment: Assessment, raw: bytes, *, shadow: boo
     return _lines(*head, "") + body
 
 
-def _body(command: str, assessment: Assessment, raw: bytes, shadow: bool) -> bytes:
+def _body(command: str, assessment: ScanResult, raw: bytes, shadow: bool) -> bytes:
     if command == "SYMBOLS":
         return ",".join(assessment.symbols).encode()
     if command == "REPORT" or (command == "REPORT_IFSPAM" and assessment.is_spam):
@@ -57,7 +57,7 @@ def _body(command: str, assessment: Assessment, raw: bytes, shadow: bool) -> byt
     return b""
 
 
-def _report(assessment: Assessment) -> bytes:
+def _report(assessment: ScanResult) -> bytes:
     """The headers that we would add, so that a client can add them itself."""
     return "".join(f"{name}: {value}\n" for name, value in assessment.headers).encode()
 

@@ -2,9 +2,8 @@
 
 from starlette.responses import Response
 
-from filterd.engine.quality.review import Review
-from filterd.store.clusters import ShownClusters
-from filterd.store.jobs import FindClusters, LabelCluster
+from filterd.admin.clusters import ShownClusters
+from filterd.admin.jobs import FindClusters, LabelCluster
 from filterd.web.request import Page, PageRequest
 from filterd.web.views.jobs import start
 
@@ -23,12 +22,12 @@ async def find(request: PageRequest) -> Response:
 
 async def members(request: PageRequest) -> Response:
     ids = await ShownClusters(request.engine.store).ids(request.value("cluster"))
-    messages = await Review(request.engine, request.classifier).readable(ids, MEMBERS_SHOWN)
+    messages = await request.review.readable(ids, MEMBERS_SHOWN)
     return await request.render("cluster", name=request.value("cluster"), size=len(ids), messages=messages)
 
 
 async def label(request: PageRequest) -> Response:
-    chosen = request.engine.teacher(request.classifier).label(request.value("label"))
+    chosen = request.teacher.label(request.value("label"))
     return await start(request, LabelCluster(request.value("cluster"), chosen), request.classifier)
 
 

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
+from filterd.admin.jobs import FindClusters, Job, Jobs, Task
 from filterd.errors import NotFoundError
-from filterd.store.jobs import FindClusters, Job, Jobs, Task
 from filterd.web.request import Page, PageRequest
 
 

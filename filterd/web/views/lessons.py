@@ -6,10 +6,10 @@ import time
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from filterd.admin.jobs import RollBack
 from filterd.admin.lessons import LessonFilter, list_lessons
 from filterd.errors import InvalidInputError
 from filterd.names import check_author, check_time
-from filterd.store.jobs import RollBack
 from filterd.web.request import Page, PageRequest
 from filterd.web.views.jobs import find_job, start
 

@@ -12,17 +12,13 @@ import msgspec
 from starlette.responses import Response
 
 from filterd.admin.search import describe_all, search
-from filterd.engine.engine import work_on
-from filterd.engine.learning.precedence import chain
-from filterd.engine.quality.review import Review
-from filterd.engine.scoring.explain import Explanation
-from filterd.engine.scoring.explain import deciding_words
+from filterd.background import work_on
+from filterd.engine import Explanation, deciding_words, precedence
 from filterd.errors import ForbiddenError, InvalidInputError, NotFoundError
 from filterd.importers.sources import only_message
 from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
 from filterd.names import check_id
-from filterd.store.audits import Audits, awaiting_audit
 from filterd.web.formatting import Piece, mark
 from filterd.web.request import Page, PageRequest
 
@@ -40,7 +36,7 @@ async def history(request: PageRequest) -> Response:
         await engine.recorder.flush()
         ids = await engine.history.latest_ids(HISTORY_ROWS, (page - 1) * HISTORY_ROWS)
         found = await describe_all(engine, await engine.history.find_all(ids))
-    blind = await awaiting_audit(engine.store, request.classifier, [each.id for each in found])
+    blind = await request.review.awaiting_audit([each.id for each in found])
     return await request.render("history", found=found, blind=blind, page=page, is_full=len(found) == HISTORY_ROWS)
 
 
@@ -52,7 +48,7 @@ async def stored(request: PageRequest) -> Response:
     past = await engine.history.find(id)
     if not past and not message:
         raise NotFoundError(f"no recent or taught message has the id {id}")
-    if message and not request.value("reveal") and await awaiting_audit(engine.store, request.classifier, [id]):
+    if message and not request.value("reveal") and await request.review.awaiting_audit([id]):
         return await request.render("blind", message=message)
     return await _show(request, id, message, past=past, sealed="")
 
@@ -60,20 +56,15 @@ async def stored(request: PageRequest) -> Response:
 async def correct(request: PageRequest) -> Response:
     message = await request.engine.recall(request.value("id"))
     await request.teach(message)
-    await _update_audit(request, message.id)
+    # An answered audit follows the correction. An open one stays open, since corrections would bias the sample.
+    if await request.review.is_answered(message.id):
+        await request.review.answer_audit(message, request.value("label"), request.caller.name)
     return request.redirect(f"/messages/{message.id}", reveal=1)
-
-
-async def _update_audit(request: PageRequest, id: str) -> None:
-    """Updates an answered audit to the corrected label. An open one stays open: corrections would bias the sample."""
-    store, name = request.engine.store, request.classifier
-    if await Audits(store, name).is_drawn(id) and not await awaiting_audit(store, name, [id]):
-        await Review(request.engine, name).answer_audit(id, request.value("label"), request.caller.name)
 
 
 async def undo(request: PageRequest) -> Response:
     id = check_id(request.value("id"))
-    request.log_lesson(id, await Review(request.engine, request.classifier).undo(id, request.caller.name))
+    request.log_lesson(id, await request.review.undo(id, request.caller.name))
     return request.redirect(f"/messages/{id}", reveal=1)
 
 
@@ -96,9 +87,9 @@ async def correct_pasted(request: PageRequest) -> Response:
 async def undo_pasted(request: PageRequest) -> Response:
     message, author = _unseal(request), request.caller.name
     if request.caller.may("admin"):
-        outcome = await Review(request.engine, request.classifier).undo(message.id, author)
+        outcome = await request.review.undo(message.id, author)
     else:
-        outcome = await request.engine.teacher(request.classifier).withdraw(message.id, author)
+        outcome = await request.teacher.withdraw(message.id, author)
     request.log_lesson(message.id, outcome)
     return await _show_pasted(request, message)
 
@@ -121,7 +112,7 @@ async def _show(request: PageRequest, id: str, message: Message | None, **values
     why = None
     if message and request.engine.can_score:
         why = await request.engine.explain(request.classifier, message, request.caller.name)
-    may_read, lesson = request.caller.may("read"), await request.standing_lesson(id)
+    may_read, lesson = request.caller.may("read"), await request.teacher.lesson(id)
     return await request.render(
         "message",
         id=id,
@@ -129,7 +120,7 @@ async def _show(request: PageRequest, id: str, message: Message | None, **values
         verdict=why and why.verdict,
         why=why if may_read else None,
         marked=await _marked(request, message, why) if message and why and may_read else {},
-        lessons=[each for each in chain(lesson) if may_read or each.author == request.caller.name],
+        lessons=[each for each in precedence.chain(lesson) if may_read or each.author == request.caller.name],
         **values,
     )
 

@@ -1,24 +1,12 @@
 """The front page: the health of each classifier, then the figures of the chosen one."""
 
 import heapq
-import time
 from typing import NamedTuple
 
 from starlette.responses import Response
 
 from filterd.config.values import SPAM, UNSCORED, UNSURE
-from filterd.engine.quality.health import window_figure
-from filterd.engine.quality.overview import (
-    BASES,
-    KINDS,
-    STALE_AFTER,
-    Detail,
-    Trend,
-    read_detail,
-    read_summary,
-    read_trend,
-)
-from filterd.engine.quality.window import Basis, Window
+from filterd.engine import BASES, KINDS, Basis, Detail, Trend, Window
 from filterd.model.quality import Figure, ratio, with_interval
 from filterd.web.charts import Chart, Timeline
 from filterd.web.request import Page, PageRequest
@@ -42,7 +30,7 @@ async def overview(request: PageRequest) -> Response:
     if not request.caller.may("read"):
         return request.redirect("/check")
     engine, name = request.engine, request.classifier
-    summary, detail = await read_summary(engine), await read_detail(engine, name)
+    summary, detail = await engine.overview.summary(), await engine.overview.detail(name)
     if not summary or not detail:
         return await request.render("no_figures")
     window = detail.status.window
@@ -54,11 +42,11 @@ async def overview(request: PageRequest) -> Response:
     return await request.render(
         "overview",
         summary=summary,
-        is_stale=time.time() - summary.time > STALE_AFTER,
+        is_stale=summary.is_stale,
         detail=detail,
         chosen=rows[label],
         rows=list(rows.values()),
-        plots=_charts(name, detail, await read_trend(engine, name, label)) if detail.periods else {},
+        plots=_charts(name, detail, await engine.overview.trend(name, label)) if detail.periods else {},
         columns=[*window.reported.labels, *(each for each in (UNSURE, UNSCORED) if window.verdicts.get(each))],
         mistakes=None if is_small else {basis: _mistakes(getattr(window, basis)) for basis in BASES},
     )
@@ -66,7 +54,7 @@ async def overview(request: PageRequest) -> Response:
 
 def _rows(window: Window) -> list[LabelRow]:
     return [
-        LabelRow(label, {(kind, basis): window_figure(window, basis, label, kind) for kind in KINDS for basis in BASES})
+        LabelRow(label, {(kind, basis): window.figure(basis, label, kind) for kind in KINDS for basis in BASES})
         for label in window.reported.labels
     ]
 

@@ -2,18 +2,15 @@
 
 from starlette.responses import Response
 
-from filterd.engine.quality.review import Review
+from filterd.engine import Lesson, PastVerdict
 from filterd.names import check_id, known_name
-from filterd.store.audits import awaiting_audit
-from filterd.store.history import PastVerdict
-from filterd.store.ledger import Lesson
 from filterd.web.request import Page, PageRequest
 
 QUEUES = ("audit", "uncertain")
 
 
 async def show(request: PageRequest) -> Response:
-    queue, review = _queue(request), Review(request.engine, request.classifier)
+    queue, review = _queue(request), request.review
     ids = await (review.open_audits() if queue == "audit" else review.uncertain())
     start = ids.index(request.value("at")) if request.value("at") in ids else 0
     messages = await review.readable(ids[start:] + ids[:start], 2)
@@ -31,17 +28,17 @@ async def show(request: PageRequest) -> Response:
 
 async def answer(request: PageRequest) -> Response:
     queue, id = _queue(request), check_id(request.value("id"))
+    message = await request.engine.recall(id)
     if queue == "audit":
-        review = Review(request.engine, request.classifier)
-        request.log_lesson(id, await review.answer_audit(id, request.value("label"), request.caller.name))
+        request.log_lesson(id, await request.review.answer_audit(message, request.value("label"), request.caller.name))
     else:
-        await request.teach(await request.engine.recall(id))
+        await request.teach(message)
     return request.redirect(f"/review/{queue}", at=request.value("following"), last=id)
 
 
 async def undo(request: PageRequest) -> Response:
     queue, id = _queue(request), check_id(request.value("id"))
-    request.log_lesson(id, await Review(request.engine, request.classifier).undo(id, request.caller.name))
+    request.log_lesson(id, await request.review.undo(id, request.caller.name))
     return request.redirect(f"/review/{queue}", at=id)
 
 
@@ -58,8 +55,8 @@ async def _last_answer(request: PageRequest) -> tuple[str, Lesson, PastVerdict |
     if not request.value("last"):
         return None
     id = check_id(request.value("last"))
-    lesson = await request.standing_lesson(id)
-    if not lesson or await awaiting_audit(request.engine.store, request.classifier, [id]):
+    lesson = await request.teacher.lesson(id)
+    if not lesson or await request.review.awaiting_audit([id]):
         return None
     return id, lesson, await _first_verdict(request, id)
 

@@ -4,7 +4,7 @@ import re
 
 from starlette.responses import RedirectResponse, Response
 
-from filterd.auth.sessions import LIFETIME, Sessions
+from filterd.auth.sessions import LIFETIME
 from filterd.web.request import COOKIE, Page, PageRequest
 
 _OWN_PAGE = re.compile(r"/(?:[a-z][a-z0-9/-]*)?(?:\?[\w=&%+.~*-]*)?", re.ASCII)
@@ -15,7 +15,7 @@ async def form(request: PageRequest) -> Response:
 
 
 async def sign_in(request: PageRequest) -> Response:
-    cookie = await Sessions(request.engine).open(request.value("token").encode())
+    cookie = await request.sessions.open(request.value("token").encode())
     if not cookie:
         request.engine.counters.add(("refusals", "http", "not_allowed"))
         return await request.render("sign_in", 403, was_refused=True)
@@ -28,7 +28,7 @@ async def sign_in(request: PageRequest) -> Response:
 
 
 async def sign_out(request: PageRequest) -> Response:
-    await Sessions(request.engine).close(request.http.cookies[COOKIE])
+    await request.sessions.close(request.http.cookies[COOKIE])
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(COOKIE)
     return response

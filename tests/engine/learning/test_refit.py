@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning.bulk import choose_victims
-from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.classifier import first_generation
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
@@ -73,7 +72,7 @@ async def test_a_trainer_that_lost_its_lease_publishes_nothing(engine, redis_ser
     monkeypatch.setattr(Staging, "pause_lessons", lose_lease)
     with pytest.raises(StoreError, match="lost its lease"):
         await engine.refit("spam")
-    assert (await engine.replicas["spam"].head()).generation.number == 1
+    assert (await engine.replicas["spam"].state()).generation.number == 1
     await assert_consistent(engine)
 
 
@@ -84,7 +83,7 @@ async def test_a_label_that_leaves_the_configuration_keeps_its_lessons(redis_ser
     async with open_engine(redis_server.url, classifiers={"route": {"labels": ["sales", "billing"]}}) as engine:
         assert (await engine.refit("route")).lessons == 12
         await assert_consistent(engine, "route")
-        assert "support is not in the configuration" in (await read_status(engine)).classifiers["route"].advice[0]
+        assert "support is not in the configuration" in (await engine.status()).classifiers["route"].advice[0]
     async with open_engine(redis_server.url, **ROUTE) as engine:
         assert (await engine.refit("route")).lessons == 18
 
@@ -92,7 +91,7 @@ async def test_a_label_that_leaves_the_configuration_keeps_its_lessons(redis_ser
 async def test_the_ledger_is_trimmed_to_its_bound(redis_server):
     async with open_engine(redis_server.url, store={"max_lessons": 30}) as engine:
         await train(engine, 20)
-        assert await engine.trim("spam") == 10
+        assert await engine.evict("spam") == 10
         assert await engine.teacher("spam").ledger.sizes() == {"ham": 15, "spam": 15}
         await assert_consistent(engine)
 
@@ -135,5 +134,5 @@ async def test_a_refit_reports_what_it_gained(engine):
     gain = (await engine.refit("spam")).gain
     assert (gain.lessons, gain.before.error, gain.after.error) == (20, 0.5, 0)
     assert gain.after.cross_entropy < gain.before.cross_entropy
-    assert (await read_status(engine)).classifiers["spam"].refit_gain == gain
+    assert (await engine.status()).classifiers["spam"].refit_gain == gain
     await assert_consistent(engine)

@@ -6,8 +6,6 @@ import pytest
 
 from filterd.config.schema import GibbsConfig, SpamConfig
 from filterd.engine.learning import gibbs_pass as absorb
-from filterd.engine.learning.gibbs_pass import gibbs_pass
-from filterd.engine.quality.status import read_status
 from filterd.engine.scoring.classifier import first_generation
 from filterd.errors import InvalidInputError
 from filterd.mail.message import Envelope
@@ -49,12 +47,12 @@ async def pooled(engine):
 
 async def test_a_pass_lowers_the_error_for_every_replica_and_makes_no_lesson(pooled, redis_server):
     before = error(pooled)
-    report = await gibbs_pass(pooled, "route")
+    report = await pooled.gibbs_pass("route")
     assert (report.state, report.pooled, report.beta > 0) == ("finished", 800, True)
     await assert_consistent(pooled, "route")
     async with open_engine(redis_server.url, **ROUTE) as other:
         assert error(other) == error(pooled) < before / 2
-    status = (await read_status(pooled)).classifiers["route"]
+    status = (await pooled.status()).classifiers["route"]
     assert (status.gibbs, status.pool_in_use, status.lessons) == (report, True, {"ham": 15, "spam": 15})
     assert status.window.messages == 0
 
@@ -63,7 +61,7 @@ async def test_a_seed_repeats_a_pass_and_a_refit_sets_its_layer_aside(pooled):
     [probe] = sparse("spam", [9000])
     verdicts = [pooled.classify(probe)]
     for _ in range(2):
-        await gibbs_pass(pooled, "route", seed=7)
+        await pooled.gibbs_pass("route", seed=7)
         await pooled.sync()
         verdicts.append(pooled.classify(probe))
     assert verdicts[0] != verdicts[1] == verdicts[2]
@@ -77,14 +75,14 @@ async def test_a_seed_repeats_a_pass_and_a_refit_sets_its_layer_aside(pooled):
 @pytest.fixture
 def held(monkeypatch):
     """Holds a pass just before its sampling, until `go` is set."""
-    began, go, sample = threading.Event(), threading.Event(), absorb.absorb
+    began, go, sample = threading.Event(), threading.Event(), absorb.build_layer
 
     def wait_then_sample(*arguments, **options):
         began.set()
         go.wait()
         return sample(*arguments, **options)
 
-    monkeypatch.setattr(absorb, "absorb", wait_then_sample)
+    monkeypatch.setattr(absorb, "build_layer", wait_then_sample)
     yield began, go
     go.set()
 
@@ -92,10 +90,10 @@ def held(monkeypatch):
 async def test_a_correction_made_during_a_pass_is_kept(pooled, redis_server, held):
     began, go = held
     [corrected] = sparse("spam", [100])
-    running = asyncio.create_task(gibbs_pass(pooled, "route"))
+    running = asyncio.create_task(pooled.gibbs_pass("route"))
     await asyncio.to_thread(began.wait, 30)
     async with open_engine(redis_server.url, **ROUTE) as worker:
-        assert (await read_status(worker)).classifiers["route"].gibbs.state == "running"
+        assert (await worker.status()).classifiers["route"].gibbs.state == "running"
         await worker.teacher("route").learn("ham", corrected, "desk")
         go.set()
         await running
@@ -105,21 +103,21 @@ async def test_a_correction_made_during_a_pass_is_kept(pooled, redis_server, hel
 
 async def test_a_pass_that_is_stopped_leaves_the_model_and_says_so(pooled, held):
     before = error(pooled)
-    running = asyncio.create_task(gibbs_pass(pooled, "route"))
+    running = asyncio.create_task(pooled.gibbs_pass("route"))
     await asyncio.to_thread(held[0].wait, 30)
     running.cancel()
     await asyncio.wait([running])
     await pooled.sync()
     assert error(pooled) == before
-    assert "interrupted: it was stopped" in (await read_status(pooled)).classifiers["route"].gibbs.summary()
+    assert "interrupted: it was stopped" in (await pooled.status()).classifiers["route"].gibbs.summary()
 
 
 async def test_an_empty_pool_or_a_label_without_lessons_is_named(engine):
     await engine.teacher("route").learn_later([("ham", each) for each in sparse("ham", range(30))], "desk")
     await engine.refit("route")
-    empty = await gibbs_pass(engine, "route")
+    empty = await engine.gibbs_pass("route")
     await engine.pool.add(sparse("spam", range(300)))
-    one_sided = await gibbs_pass(engine, "route")
+    one_sided = await engine.gibbs_pass("route")
     assert (empty.state, one_sided.state, empty.beta) == ("skipped", "skipped", None)
     assert ("pool" in empty.why_not, "spam" in one_sided.why_not) == (True, True)
 
@@ -127,7 +125,7 @@ async def test_an_empty_pool_or_a_label_without_lessons_is_named(engine):
 async def test_mail_that_passes_is_pooled_once_and_lessons_are_not_unlabeled(engine):
     await train(engine)
     for seed in (0, 100, 100, 101):
-        await engine.judge(message("ham", seed), Envelope())
+        await engine.scan(message("ham", seed), Envelope())
     await engine.recorder.flush()
     assert {each.id for each in await engine.pool.unlabeled("spam", 10)} == {read("ham", 100).id, read("ham", 101).id}
     assert len(await engine.pool.unlabeled("spam", 1)) == 1
@@ -145,16 +143,16 @@ async def test_drift_rises_when_the_mail_changes(engine):
     steady = await engine.pool.measure_drift()
     await engine.pool.add(read("spam", seed) for seed in range(200))
     assert (await engine.pool.measure_drift()).bits > 10 * steady.bits
-    assert (await read_status(engine)).drift.samples == 200
+    assert (await engine.status()).drift.samples == 200
 
 
 async def test_cross_entropy_is_the_mean_surprise_at_the_true_label(engine):
     await train(engine)
-    judged = [await engine.judge(message(topic, 100), Envelope()) for topic in ("ham", "spam")]
-    assert (await read_status(engine)).classifiers["spam"].window.reported.cross_entropy.value is None
+    judged = [await engine.scan(message(topic, 100), Envelope()) for topic in ("ham", "spam")]
+    assert (await engine.status()).classifiers["spam"].window.reported.cross_entropy.value is None
     await engine.teacher("spam").learn("ham", read("spam", 100), "desk")
     expected = -np.mean([np.log2(max(each.verdicts["spam"].probabilities["ham"], 2**-20)) for each in judged])
-    figure = (await read_status(engine)).classifiers["spam"].window.reported.cross_entropy
+    figure = (await engine.status()).classifiers["spam"].window.reported.cross_entropy
     assert (figure.value, figure.samples) == (pytest.approx(expected, abs=0.001), 2)
 
 

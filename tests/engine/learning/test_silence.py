@@ -10,11 +10,10 @@ from filterd.admin.backup import back_up, restore
 from filterd.admin.erasure import erase
 from filterd.admin.lessons import LessonFilter, roll_back
 from filterd.engine.learning import gibbs_pass as absorb
-from filterd.engine.learning.gibbs_pass import gibbs_pass
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
-from filterd.model.absorbed import MOST_OF_A_CAMPAIGN, MOST_OF_A_SENDER
-from filterd.protocols.pipeline import TurnedBackError, examine
+from filterd.model.spam_gibbs.state import MAX_PER_CAMPAIGN, MAX_PER_SENDER
+from filterd.protocols.pipeline import RejectedError, examine
 from filterd.store.passes import Passes
 from tests.support.engines import assert_consistent, deliver, open_engine, train
 from tests.support.messages import message, sparse_message, text
@@ -41,7 +40,7 @@ async def teach_a_little(engine):
 
 
 async def run_pass(engine):
-    report = await gibbs_pass(engine, "spam")
+    report = await engine.gibbs_pass("spam")
     await engine.sync()
     return report
 
@@ -133,7 +132,7 @@ async def test_only_mail_that_went_where_the_model_sent_it_has_silence(redis_ser
         await train(engine)
         for topic in TOPICS:
             envelope = Envelope("sender0@example.org", ("reader@example.org",), ("",))
-            with suppress(TurnedBackError):
+            with suppress(RejectedError):
                 (await examine(engine, "milter", message(topic, 100), envelope)).finish(outcome)
         await engine.recorder.flush()
         await engine.pool.add([read_message(message("ham", 101))])
@@ -148,7 +147,7 @@ async def test_a_sender_and_a_campaign_are_capped_across_passes(engine):
         await deliver(engine, [b"From: Daily <NEWS@example.org>\r\n" + sparse_message("ham", n) for n in numbers])
         await deliver(engine, [message("sales", n, body=f"{n} {pitch}") for n in numbers])
         await run_pass(engine)
-    assert (await absorbed(engine))["is_admitted"].sum() == MOST_OF_A_SENDER + MOST_OF_A_CAMPAIGN
+    assert (await absorbed(engine))["is_admitted"].sum() == MAX_PER_SENDER + MAX_PER_CAMPAIGN
 
 
 @pytest.mark.parametrize("batches", [[5000], [2, 8, 30, 60]], ids=["a flood", "a trickle"])

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from filterd import metrics
-from filterd.engine.quality.status import read_status
-from filterd.engine.scoring.headers import spam_score
 from filterd.mail.message import Envelope
+from filterd.protocols.headers import spam_score
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
 
@@ -23,13 +22,13 @@ async def ruled(redis_server):
 
 
 async def test_an_ordered_rule_decides_and_explain_names_it_but_a_person_comes_first(ruled):
-    verdict = (await ruled.judge(message("spam", 100), OFFICE)).verdicts["spam"]
+    verdict = (await ruled.scan(message("spam", 100), OFFICE)).verdicts["spam"]
     assert (verdict.label, verdict.reason, verdict.rules) == ("ham", "rule", ("office",))
     assert spam_score(verdict, ruled.config.classifiers.spam) < 5
     explanation = await ruled.explain("spam", await ruled.recall(read("spam", 100).id))
     assert ([rule.name for rule in explanation.rules], explanation.verdict) == (["office"], verdict)
     await ruled.teacher("spam").learn("spam", read("spam", 100), "desk")
-    assert (await ruled.judge(message("spam", 100), OFFICE)).verdicts["spam"].label == "spam"
+    assert (await ruled.scan(message("spam", 100), OFFICE)).verdicts["spam"].label == "spam"
 
 
 async def test_a_weighted_rule_adds_to_the_log_odds(ruled, engine):
@@ -42,8 +41,8 @@ async def test_a_weighted_rule_adds_to_the_log_odds(ruled, engine):
 
 async def test_each_rule_has_its_hits_and_its_precision(ruled):
     for seed in range(100, 104):
-        await ruled.judge(message("ham", seed), OFFICE)
-    assert (await read_status(ruled)).classifiers["spam"].window.rules["office"].precision.value is None
+        await ruled.scan(message("ham", seed), OFFICE)
+    assert (await ruled.status()).classifiers["spam"].window.rules["office"].precision.value is None
     await ruled.teacher("spam").learn("spam", read("ham", 100), "desk")
     scraped = (await metrics.scrape(ruled)).decode()
     assert 'filterd_rule_hits_total{classifier="spam",rule="office"} 4.0' in scraped

@@ -28,13 +28,13 @@ def mail(topic, number, references=(), in_reply_to=None):
 
 
 async def team(desk, raw):
-    return (await desk.judge(raw, Envelope())).verdicts["route"].label
+    return (await desk.scan(raw, Envelope())).verdicts["route"].label
 
 
 async def test_a_reply_stays_with_its_threads_team_as_last_corrected(desk):
     first, second, teacher = mail("billing", 1), mail("support", 3, [1, 2]), desk.teacher("route")
     assert await team(desk, first) == "billing"
-    verdicts = (await desk.judge(second, Envelope())).verdicts
+    verdicts = (await desk.scan(second, Envelope())).verdicts
     assert (verdicts["route"].label, verdicts["route"].reason, verdicts["mood"].label) == (
         "billing",
         "thread",
@@ -82,7 +82,7 @@ async def test_a_second_arrival_adds_the_verdict_of_a_classifier_that_had_not_re
     async with open_engine(redis_server.url, classifiers={"route": route}) as desk:
         await train(desk, 10, "route")
         for recipient in ("lead@example.org", "desk@example.org"):
-            id = (await desk.judge(mail("billing", 1), Envelope("", (recipient,), ("",)))).id
+            id = (await desk.scan(mail("billing", 1), Envelope("", (recipient,), ("",)))).id
         assert await team(desk, mail("sales", 2, [1])) == "billing"
         assert (await desk.history.tally("route")).messages == {("billing", None): 1}
         assert len((await desk.history.find(id)).envelopes) == 2

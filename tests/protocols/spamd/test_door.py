@@ -55,7 +55,7 @@ async def test_a_check_is_logged_counted_and_recorded_and_may_be_compressed(open
         reply = await spamd.ask("PROCESS SPAMC/1.5", zlib.compress(SPAM), "Compress: zlib")
         assert b"\r\nSpam: True ; " in reply
         assert reply.endswith(SPAM)
-        id = (await spamd.engine.judge(SPAM)).id
+        id = (await spamd.engine.scan(SPAM)).id
         assert f"id={id} queue_id=- spam=spam door=spamd outcome=answered" in capfd.readouterr().err
         assert spamd.engine.counters.total(("messages", "spamd", "answered")) == 1
         assert (await spamd.engine.recall(id)).id == id

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.model.arrays import Floats, Floats32
-from filterd.model.layer import Blend
+from filterd.model.router_gibbs.layer import Blend
 
 MAX_FOLDS = 5
 MIN_HELD_OUT, MAX_HELD_OUT = 10, 2000

@@ -12,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from filterd.model import silence
-from filterd.model.absorbed import ROW, Absorbed, Caps, digest, ids_of, sketch
 from filterd.model.arrays import Floats
 from filterd.model.bayes import MAX_SURPRISE, MIN_SURPRISE, Increment, NaiveBayes, Sample, chosen_slots, mass_and_step
 from filterd.model.belief import CERTAIN, sign
 from filterd.model.calibration import Calibration, calibrate, histogram
-from filterd.model.guesses import Guesses
-from filterd.model.silence import NO_INBOX, MessageTable, Posterior, ReportTable
+from filterd.model.spam_gibbs.sampler import NO_INBOX, MessageTable, Posterior, ReportTable, run_chain
+from filterd.model.spam_gibbs.state import ROW, Caps, Guesses, NewMessage, PoolRows, digest, ids_of, sketch
 
 # A guess's weight relative to a lesson's, in a mailbox whose owner reports every mistake.
 GUESS_WEIGHT = 0.2
@@ -37,40 +35,24 @@ MESSAGES_PER_CHAIN = 2000
 SKETCHED_FIELD = "bigram"
 
 
-class Delivery(NamedTuple):
-    """How a message was filed. Only mail that went where its `score` sent it has one, since people could move that."""
-
-    score: float
-    is_flagged: bool
-    mailbox: str
-    sender: str
-
-
-class NewMessage(NamedTuple):
-    """Without a `delivery` it teaches nothing, since a guess that nobody could correct would only confirm itself."""
-
-    id: str
-    delivery: Delivery | None
-
-
-class Guessed(NamedTuple):
+class SpamPassResult(NamedTuple):
     """A pass's result. `missed` estimates the spam that reached inboxes, and `report_rate` the share reported.
 
     `weight` is the mean weight of the pool's messages, from 0 to 1.
     """
 
     guesses: Guesses
-    absorbed: Absorbed
+    absorbed: PoolRows
     missed: float
     report_rate: float | None
     weight: float
 
 
-def guess(
+def guess_labels(
     model: NaiveBayes,
     calibration: Calibration,
     held_out: Floats,
-    absorbed: Absorbed,
+    absorbed: PoolRows,
     new: Sequence[NewMessage],
     *,
     lessons: Mapping[str, Increment],
@@ -78,7 +60,7 @@ def guess(
     fields: Sequence[str],
     seed: int,
     progress: Callable[[float], None] = lambda _: None,
-) -> Guessed:
+) -> SpamPassResult:
     """`model` has the raw weights, and any guesses so far. `held_out` is the histogram of the lessons' scores.
 
     `sample_of` must know the new mail, and the absorbed mail that has both a guess and a lesson.
@@ -121,7 +103,7 @@ class _Pass:
         self,
         model: NaiveBayes,
         calibration: Calibration,
-        rows: Absorbed,
+        rows: PoolRows,
         lessons: Mapping[str, Increment],
         rng: np.random.Generator,
     ) -> None:
@@ -141,9 +123,7 @@ class _Pass:
         for at in samples:
             messages.log_odds[at] = self.take_out(at)
         self.messages = [at for at in samples if abs(messages.log_odds[at]) < DOUBTFUL_LOG_ODDS]
-        self._posterior = silence.run_chain(
-            messages, self._reports, self._mailboxes.max(initial=0) + 1, self, self._rng
-        )
+        self._posterior = run_chain(messages, self._reports, self._mailboxes.max(initial=0) + 1, self, self._rng)
         for at in self.messages:
             self._remove(at, samples[at])
         targets, weights = expit(logit(self._posterior.p_spam.clip(0, 1)) - HAM_LEAN), self._weights()
@@ -162,7 +142,7 @@ class _Pass:
     def put_back(self, message: int, is_spam: bool) -> None:
         self._count(message, is_spam, 1)
 
-    def result(self, held_out: Floats) -> Guessed:
+    def result(self, held_out: Floats) -> SpamPassResult:
         rows, posterior, reports = self._rows, self._posterior, self._reports
         # A correction counts for the calibration as far as its most reliable author can be trusted.
         moved = self._is_overruled.astype(np.float64)
@@ -175,7 +155,7 @@ class _Pass:
         missed, reported = (float(posterior.p_spam[each].sum()) for each in (inbox, inbox & (moved > 0)))
         guesses = Guesses(self._counts.clip(0), deliveries, calibrate(held_out, deliveries))
         weight = float(self._weights().mean()) if len(rows) else 0
-        return Guessed(guesses, rows, missed, reported / missed if missed >= 1 else None, weight)
+        return SpamPassResult(guesses, rows, missed, reported / missed if missed >= 1 else None, weight)
 
     def _read_pool(self) -> MessageTable:
         """The pool as the sampler takes it. Older messages are not scored again, but keep their score on arrival."""

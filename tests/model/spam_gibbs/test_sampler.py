@@ -6,7 +6,15 @@ from scipy.special import betaln, expit, logsumexp
 
 from filterd.model.belief import PRIOR_RIGHT, PRIOR_WRONG
 from filterd.model.calibration import TYPICAL_RATE
-from filterd.model.silence import NO_INBOX, SHRINKAGE, SITE_LOG_PRIOR, SITE_RATES, MessageTable, ReportTable, run_chain
+from filterd.model.spam_gibbs.sampler import (
+    NO_INBOX,
+    SHRINKAGE,
+    SITE_LOG_PRIOR,
+    SITE_RATES,
+    MessageTable,
+    ReportTable,
+    run_chain,
+)
 
 # Two inboxes and a Junk folder. Message 0 has two reports, and message 6 was rescued.
 MESSAGES = MessageTable(

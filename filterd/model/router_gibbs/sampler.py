@@ -1,11 +1,11 @@
-"""The routers' collapsed Gibbs sampler, which draws the labels of unlabeled messages.
+"""The routers' collapsed Gibbs sampler, which draws the labels of unlabeled messages, and the matrix that it reads.
 
 Each label is a multinomial over slots, with a Dirichlet prior. A free message is taken out of the counts, given a label
 drawn from a model of the rest, and put back. The same state of the generator gives the same result. docs/unlabeled.md
 says where a pass departs from the exact posterior, and why.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,10 @@ from scipy.sparse import csr_array
 
 from filterd.model.arrays import Floats32
 
+MIN_MESSAGES = 2
+# A layer holds a weight for each slot and label: 16 MB of them at most.
+MAX_WEIGHTS = 4_000_000
+MAX_SLOTS = 200_000
 # In place of a label, for a message whose label is to be drawn.
 FREE = -1
 # The standard deviation of the logits from which labels are drawn.
@@ -21,6 +25,26 @@ SPREAD = 8
 
 # From a block's log-likelihoods and its row numbers to the logits of its draws.
 Tempering = Callable[[Floats32, NDArray[np.intp]], Floats32]
+
+
+def vectorize(
+    messages: Sequence[NDArray[np.uint32]], bits: int, labels: int
+) -> tuple[csr_array, NDArray[np.uint32], Floats32]:
+    """A matrix with an idf-weighted row of unit length for each message, then each column's slot, and its idf.
+
+    Only slots that two messages share are kept. A message with none of them is a row of zeros.
+    """
+    starts = np.cumsum([0, *map(len, messages)], dtype=np.int32)
+    columns = np.concatenate(messages).view(np.int32)
+    present = csr_array((np.ones(len(columns), np.float32), columns, starts), (len(messages), 1 << bits))
+    frequency = present.sum(0)
+    commonest = np.argsort(-frequency, kind="stable")[: min(MAX_SLOTS, MAX_WEIGHTS // labels)]
+    slots = np.sort(commonest[frequency[commonest] >= MIN_MESSAGES])
+    idf = np.log(len(messages) / frequency[slots]).clip(0).astype(np.float32)
+    rows = present[:, slots]
+    lengths = np.sqrt(rows @ idf**2)
+    rows.data = idf[rows.indices] / np.where(lengths > 0, lengths, 1).repeat(np.diff(rows.indptr))
+    return rows, slots.astype(np.uint32), idf
 
 
 class Chain(NamedTuple):
@@ -37,7 +61,7 @@ def chain_for(labels: int) -> Chain:
     return Chain(lesson_weight=60 if labels == 2 else 3)
 
 
-class Sampler:
+class GibbsSampler:
     """`rows` has a row for each message and a column for each slot. `smoothing` is a share of each column's sum."""
 
     def __init__(self, rows: csr_array, labels: int, smoothing: float = 0.02) -> None:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.model.arrays import softmax
-from filterd.model.blending import Choice, Trials, choose, hold_out, nested_errors
-from filterd.model.layer import Blend
+from filterd.model.router_gibbs.layer import Blend
+from filterd.model.router_gibbs.validation import Choice, Trials, choose, hold_out, nested_errors
 
 
 def trials(size, lessons, pool):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from filterd.model import absorption
-from filterd.model.absorption import absorb
 from filterd.model.bayes import Sample
 from filterd.model.fitting import fit
+from filterd.model.router_gibbs import run
+from filterd.model.router_gibbs.run import build_layer
 from filterd.sequences import Mapped
 
 BITS, SMOOTHING, VOCABULARY = 14, 0.05, 300
@@ -38,7 +38,7 @@ class Site:
         self.model = fit(self.lessons, self.labels, START, BITS, SMOOTHING).model
         names = [f"topic{at}" for at in range(self.labels)]
         settings = {"seed": 0, "fields": ("word",), **settings}
-        return absorb(
+        return build_layer(
             self.lessons,
             self.pool,
             labels=names,
@@ -122,7 +122,7 @@ def test_the_pool_is_read_once_and_progress_runs_from_0_to_1():
 
 
 def test_audited_lessons_are_held_out_even_past_the_bound_on_clamped_ones(monkeypatch):
-    monkeypatch.setattr(absorption, "MAX_CLAMPED", 40)
+    monkeypatch.setattr(run, "MAX_CLAMPED", 40)
     found = Site(each=300).absorb(audited=range(500, 600))
     assert found.held_out == 100
     assert found.error_after < 0.05

@@ -1,16 +1,23 @@
-"""The row that the spam classifier's Gibbs pass keeps for each pooled message, so that it reads a message only once.
+"""What the spam classifier's Gibbs pass keeps: a row for each pooled message, and the guesses that workers score with.
 
-A row holds digests of the sender and the recipients, and no text. It goes when its message leaves the pool.
+A row holds digests and no text, and goes when its message leaves the pool. The guesses are sums, which name no message
+and no person. Workers import this module, so it must not import SciPy.
 """
 
+import io
 from collections import Counter
 from hashlib import blake2b
+from typing import NamedTuple, Self
 
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 
+from filterd.model.arrays import Floats
+from filterd.model.calibration import Calibration
+
 # Only this many pooled messages of one sender, or of one campaign, are learned from.
-MOST_OF_A_SENDER, MOST_OF_A_CAMPAIGN = 30, 3
+MAX_PER_SENDER, MAX_PER_CAMPAIGN = 30, 3
 # Two messages are of one campaign if their MinHash sketches agree in this many of their places.
 SKETCH_SIZE, SKETCH_AGREEMENT = 32, 8
 NOBODY = 0
@@ -30,16 +37,16 @@ ROW = np.dtype(
         ("step", "f4"),
     ]
 )
-Absorbed = NDArray[np.void]
+PoolRows = NDArray[np.void]
 
 _MULTIPLIERS = np.full(SKETCH_SIZE, 0x9E3779B1, np.uint32).cumprod(dtype=np.uint32)[:, None]
 
 
-def nothing_absorbed() -> Absorbed:
+def no_pool_rows() -> PoolRows:
     return np.zeros(0, ROW)
 
 
-def ids_of(absorbed: Absorbed) -> list[str]:
+def ids_of(absorbed: PoolRows) -> list[str]:
     ids: list[str] = absorbed["id"].astype(str).tolist()
     return ids
 
@@ -57,7 +64,7 @@ def sketch(slots: NDArray[np.uint32]) -> NDArray[np.uint8]:
 class Caps:
     """Limits the messages of each sender and each campaign. `absorbed` must have blank rows for the new mail."""
 
-    def __init__(self, absorbed: Absorbed) -> None:
+    def __init__(self, absorbed: PoolRows) -> None:
         admitted = absorbed[absorbed["is_admitted"]]
         self._senders = Counter(admitted["sender"].tolist())
         self._size = len(admitted)
@@ -65,12 +72,46 @@ class Caps:
         self._sketches[:, : self._size] = admitted["sketch"].T
 
     def admit(self, sender: int, its_sketch: NDArray[np.uint8]) -> bool:
-        if sender != NOBODY and self._senders[sender] >= MOST_OF_A_SENDER:
+        if sender != NOBODY and self._senders[sender] >= MAX_PER_SENDER:
             return False
         agreement = (self._sketches[:, : self._size] == its_sketch[:, None]).view(np.uint8).sum(0, np.uint8)
-        if np.count_nonzero(agreement >= SKETCH_AGREEMENT) >= MOST_OF_A_CAMPAIGN:
+        if np.count_nonzero(agreement >= SKETCH_AGREEMENT) >= MAX_PER_CAMPAIGN:
             return False
         self._senders[sender] += 1
         self._sketches[:, self._size] = its_sketch
         self._size += 1
         return True
+
+
+class Delivery(NamedTuple):
+    """How a message was filed. Only mail that went where its `score` sent it has one, since people could move that."""
+
+    score: float
+    is_flagged: bool
+    mailbox: str
+    sender: str
+
+
+class NewMessage(NamedTuple):
+    """Without a `delivery` it teaches nothing, since a guess that nobody could correct would only confirm itself."""
+
+    id: str
+    delivery: Delivery | None
+
+
+class Guesses(NamedTuple):
+    """What a pass publishes: `counts` to add to the lessons', and a histogram of `deliveries` to calibrate by."""
+
+    counts: NDArray[np.float32]
+    deliveries: Floats
+    calibration: Calibration
+
+    def pack(self) -> bytes:
+        packed = io.BytesIO()
+        np.savez(packed, *self)
+        return zstandard.compress(packed.getbuffer(), level=1)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        counts, deliveries, calibration = np.load(io.BytesIO(zstandard.decompress(packed)), allow_pickle=False).values()
+        return cls(counts, deliveries, Calibration(*calibration.tolist()))

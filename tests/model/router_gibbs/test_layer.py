@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from filterd.model.arrays import softmax
 from filterd.model.bayes import Sample, slot_bits
-from filterd.model.layer import Blend, Layer
-from filterd.model.vectors import vectorize
+from filterd.model.router_gibbs.layer import Blend, Layer
+from filterd.model.router_gibbs.sampler import vectorize
 
 BLEND = Blend(lessons=0.5, pool=2, decisive=log(4))
 LAYER = Layer(np.array([True, False]), np.uint32([5, 9]), np.float32([3, 4]), np.float32([[1, -1], [-2, 2]]), BLEND)

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from filterd.model.arrays import Floats, Floats32
 from filterd.model.bayes import NaiveBayes, Sample, chosen_slots
-from filterd.model.blending import Trials, choose, hold_out, nested_errors
-from filterd.model.fitting import Fit, fit
-from filterd.model.gibbs import FREE, Sampler, Tempering, anchored, chain_for, tempered
-from filterd.model.layer import Layer
-from filterd.model.vectors import vectorize
+from filterd.model.fitting import FittedModel, fit
+from filterd.model.router_gibbs.layer import Layer
+from filterd.model.router_gibbs.sampler import FREE, GibbsSampler, Tempering, anchored, chain_for, tempered, vectorize
+from filterd.model.router_gibbs.validation import Trials, choose, hold_out, nested_errors
 from filterd.sequences import Mapped
 
 # The fields that say what a message is about, and whom it is from.
@@ -31,7 +30,7 @@ Lessons = Sequence[tuple[int, Sample]]
 Progress = Callable[[float], None]
 
 
-class Absorption(NamedTuple):
+class RouterPassResult(NamedTuple):
     """A pass's result. Errors are shares of the `held_out` lessons. If `beta` is 0, `why_not` replaces `layer`."""
 
     layer: Layer | None
@@ -51,7 +50,7 @@ class _Fold(NamedTuple):
     anchor: NaiveBayes | None
 
 
-def absorb(
+def build_layer(
     lessons: Lessons,
     pool: Sequence[Sample],
     *,
@@ -64,7 +63,7 @@ def absorb(
     seed: int,
     audited: Collection[int] = (),
     progress: Progress = lambda _: None,
-) -> Absorption:
+) -> RouterPassResult:
     """`lessons` come in the refit's order, and `model` was fitted to them.
 
     `audited` are the indexes of the lessons that are a random sample of mail. `progress` is told the share done.
@@ -93,10 +92,10 @@ def absorb(
     before, after = trials.errors(trials.scores) / size, nested_errors(trials, chooser) / size
     if not beta or after > before:
         progress(1)
-        return Absorption(None, 0, before, before, size, "the pool did not help on held-out lessons")
+        return RouterPassResult(None, 0, before, before, size, "the pool did not help on held-out lessons")
     layer = Layer(is_read, chains.slots, chains.idf, chains.weights(len(folds), rng), blend)
     progress(1)
-    return Absorption(layer, beta, before, after, size, None)
+    return RouterPassResult(layer, beta, before, after, size, None)
 
 
 class _Chains:
@@ -120,7 +119,7 @@ class _Chains:
         self._anchors = np.array(anchors)
         self._given = np.array(answers + [FREE] * len(anchors), np.intp)
         self._rows, self.slots, self.idf = vectorize(messages, bits, labels)
-        self._sampler, self._chain = Sampler(self._rows, labels), chain_for(labels)
+        self._sampler, self._chain = GibbsSampler(self._rows, labels), chain_for(labels)
 
     def opinions(self, at: int, rng: np.random.Generator) -> Floats32:
         """The pool's logits for the lessons that fold number `at` holds out."""
@@ -146,7 +145,7 @@ class _Chains:
         return anchored(scores, self._given == FREE)
 
 
-def _fold(lessons: Lessons, held: NDArray[np.intp], refit: Callable[[Lessons], Fit]) -> _Fold:
+def _fold(lessons: Lessons, held: NDArray[np.intp], refit: Callable[[Lessons], FittedModel]) -> _Fold:
     model = refit(Mapped(lessons.__getitem__, np.delete(np.arange(len(lessons)), held).tolist())).model
     unseen = [lessons[at] for at in held.tolist()]
     scores = np.array([model.scores(sample) for _, sample in unseen])
@@ -163,8 +162,8 @@ def _lead_once_taught(model: NaiveBayes, label: int, sample: Sample) -> float:
     return float(scores[label] - np.delete(scores, label).max())
 
 
-def _skipped(why_not: str) -> Absorption:
-    return Absorption(None, 0, None, None, 0, why_not)
+def _skipped(why_not: str) -> RouterPassResult:
+    return RouterPassResult(None, 0, None, None, 0, why_not)
 
 
 def _with_progress(items: Sequence[T], progress: Progress, start: float, end: float) -> Iterator[T]:

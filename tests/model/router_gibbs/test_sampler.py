@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from filterd.model.gibbs import FREE, Chain, Sampler, anchored, chain_for, tempered
+from filterd.model.router_gibbs.sampler import FREE, Chain, GibbsSampler, anchored, chain_for, tempered
 
 # A message of one token is a row of unit length, so its conditional is exactly that of the Dirichlet-multinomial.
 TOKENS = np.array([0, 1, 2, 0, 0, 1, 2, 2])
@@ -31,12 +31,12 @@ def test_frequencies_match_the_enumerated_posterior(labels, lessons):
     given = np.array(lessons + [FREE] * 5)
     log_priors = rng.normal(scale=0.5, size=(len(given), labels))
     chain = Chain(burn_in=20, samples=2500, blocks=5, lesson_weight=1)
-    found = Sampler(ROWS, labels, SMOOTHING).run(given, lambda logs, block: logs + log_priors[block], chain, rng)
+    found = GibbsSampler(ROWS, labels, SMOOTHING).run(given, lambda logs, block: logs + log_priors[block], chain, rng)
     assert found == pytest.approx(exact_marginals(given, log_priors), abs=0.035)
 
 
 def run(given, seed, temper=tempered, **chain):
-    return Sampler(ROWS, 2, SMOOTHING).run(
+    return GibbsSampler(ROWS, 2, SMOOTHING).run(
         np.array(given), temper, Chain(lesson_weight=3)._replace(**chain), np.random.default_rng(seed)
     )
 
@@ -63,5 +63,5 @@ def test_the_anchor_decides_where_the_counts_cannot():
     rows, given = csr_array(np.ones((42, 1), np.float32)), np.array([0, 1] + [FREE] * 40)
     leanings = np.arange(42) % 2
     temper = anchored(np.eye(2, dtype=np.float32)[leanings], given == FREE)
-    shares = Sampler(rows, 2).run(given, temper, chain_for(2), np.random.default_rng(0))
+    shares = GibbsSampler(rows, 2).run(given, temper, chain_for(2), np.random.default_rng(0))
     assert shares.argmax(1).tolist() == leanings.tolist()

@@ -1,1 +1,0 @@
-"""What the spamd and HTTP doors both read from a client of rspamd."""
