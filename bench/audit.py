@@ -23,7 +23,8 @@ from filterd.config.schema import Config
 from filterd.engine.engine import NO_ENVELOPE, Engine
 from filterd.engine.learning.replay import replay as refitted
 from filterd.engine.quality.window import Window, read_window
-from filterd.engine.scoring.classifier import recipe_for, sample_of
+from filterd.engine.scoring.classifier import Query, recipe_for, sample_of
+from filterd.engine.scoring.signals import site_verdict
 from filterd.mail.message import Excerpt, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
@@ -69,7 +70,7 @@ def score(engine: Engine, stream: Sequence[Mail], lessons: Mapping[str, int]) ->
     )
     for id, truth in truths.items():
         if id not in taught:
-            verdict = classifier.verdict(id, samples[id])
+            verdict = site_verdict(classifier, Query(Message(id, Excerpt()), samples[id]))
             past = PastVerdict.of(verdict.label, verdict.probabilities, verdict.reason, verdict.rules)
             yield Scored(truth, verdict.label, engine.history.record(id, None, {SPAM: past}, NO_ENVELOPE, ()))
 

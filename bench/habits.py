@@ -45,7 +45,7 @@ class RunningFilter:
     def __init__(self, filter: Filter) -> None:
         self._filter = filter
 
-    def judge(self, mail: Mail, recipient: str) -> tuple[Verdict, Floats]:
+    def classify(self, mail: Mail, recipient: str) -> tuple[Verdict, Floats]:
         score, flagged = self._filter.deliver(mail.raw, recipient)
         label = SPAM if flagged else HAM
         return Verdict(label, label, {HAM: 0.5, SPAM: 0.5}), np.array([0, score])

@@ -17,7 +17,7 @@ class Bogofilter(Filter):
         self._command = ["bogofilter", "--no-config-file", "--db-transaction=no", f"--bogofilter-dir={folder}"]
         self._run("-n", b"")  # It cannot score until its word list exists.
 
-    def judge(self, raw: bytes) -> Opinion:
+    def classify(self, raw: bytes) -> Opinion:
         done = self._run("-TT", raw)
         return Opinion(float(done.stdout) - 0.5, done.returncode == EXIT_SPAM)
 

@@ -23,7 +23,7 @@ class Filterd(Filter):
         self._daemon = daemon
         self._tokens: dict[str, str] = {}
 
-    def judge(self, raw: bytes, query: str = "") -> Opinion:
+    def classify(self, raw: bytes, query: str = "") -> Opinion:
         verdict = json.loads(self.client.post(f"/v1/classify{query}", raw))["verdicts"][SPAM]
         if verdict["label"] == "unscored":
             raise RuntimeError("filterd left a message unscored")

@@ -40,7 +40,7 @@ class Rspamd(Filter):
         self._controller = Client(learn_port)
         self._pids = pids
 
-    def judge(self, raw: bytes) -> Opinion:
+    def classify(self, raw: bytes) -> Opinion:
         symbols = json.loads(self.client.post("/checkv2", raw))["symbols"]
         if spam := symbols.get("BAYES_SPAM"):
             return Opinion(_certainty(spam), float(spam["options"][0].rstrip("%")) >= FLAGGED_FROM_PERCENT)

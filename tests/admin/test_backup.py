@@ -11,7 +11,7 @@ from filterd.admin.backup import back_up, restore
 from filterd.errors import InvalidInputError, StoreError
 from filterd.mail.reader import read_message
 from filterd.store import backup_file
-from tests.support.engines import assert_consistent, counts_of, deliver, open_engine, read, train
+from tests.support.engines import assert_consistent, counts_of, deliver, open_engine, read, synced_tokens, train
 from tests.support.messages import sparse_message
 
 ROUTE = {"classifiers": {"route": {"labels": ["billing", "support", "sales"], "preset": "short-text"}}}
@@ -35,7 +35,7 @@ async def test_a_restore_gives_back_the_very_lessons_verdicts_and_tokens(engine,
     assert (await engine.gibbs_pass("spam")).beta
     for label, author in (("ham", "first"), ("spam", "second")):
         await teacher.learn(label, read("sales", 1), author, "report")
-    _, token = await engine.tokens.add("desk", "report")
+    _, token = await (await synced_tokens(engine)).add("desk", "report")
     lessons, verdict = await teacher.ledger.lessons(), engine.classify(probe)
     assert (await back_up(engine, tmp_path / "backup")).lessons == {"spam": 31}
     assert (stat.S_IMODE((tmp_path / "backup").stat().st_mode), len(list(tmp_path.iterdir()))) == (0o600, 1)
@@ -44,15 +44,15 @@ async def test_a_restore_gives_back_the_very_lessons_verdicts_and_tokens(engine,
     await engine.sync()
     await assert_consistent(engine)
     assert (await teacher.ledger.lessons(), engine.classify(probe)) == (lessons, verdict)
-    assert engine.tokens.caller(token.encode()).name == "desk"
+    assert (await synced_tokens(engine)).caller(token.encode()).name == "desk"
 
 
 async def test_restoring_over_lessons_needs_force_and_revives_no_token(engine, tmp_path):
     await train(engine)
-    await engine.tokens.add("leaked", "admin")
+    await (await synced_tokens(engine)).add("leaked", "admin")
     await back_up(engine, tmp_path / "backup")
     saved, teacher = counts_of(engine).copy(), engine.teacher("spam")
-    await engine.tokens.revoke("leaked")
+    await (await synced_tokens(engine)).revoke("leaked")
     await teacher.forget([read("ham", 0).id, read("ham", 1).id])
     await teacher.learn("ham", read("ham", 1, to="other@example.org"), "desk")
     for message in (read("ham", 2), read("sales", 1)):

@@ -10,7 +10,7 @@ from filterd.errors import FrozenError, InvalidInputError, RateLimitError
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.store.ledger import Freeze, write_freeze
-from tests.support.engines import assert_consistent, counts_of, open_engine, read, train
+from tests.support.engines import assert_consistent, counts_of, open_engine, read, synced_tokens, train
 from tests.support.messages import message
 
 
@@ -132,7 +132,7 @@ async def test_erasing_an_address_leaves_nothing_of_it_and_all_of_the_others(eng
     await teacher.learn("ham", read("ham", 100), "desk")
     await teacher.learn("ham", read("ham", 103, to=address), "desk")
     await teacher.learn("ham", read("spam", 3), address, "report")
-    await engine.tokens.add(address, "report")
+    await (await synced_tokens(engine)).add(address, "report")
     await engine.recorder.flush()
     foreseen, erased = [await erase(engine, address.upper(), dry_run) for dry_run in (True, False)]
     assert [(each.messages, each.lessons, each.authored) for each in (foreseen, erased)] == [(2, 2, 1)] * 2

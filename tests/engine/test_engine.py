@@ -10,8 +10,7 @@ from filterd.engine.scoring.verdict import decide, logit
 from filterd.errors import NotFoundError
 from filterd.mail.message import Envelope
 from filterd.protocols.headers import spam_score, verdict_headers
-from filterd.protocols.pipeline import pass_through
-from tests.support.engines import open_engine, read, train
+from tests.support.engines import open_engine, pass_through, read, train
 from tests.support.messages import message
 
 ENOUGH = {"ham": 100, "spam": 25}

@@ -86,8 +86,8 @@ async def test_a_bulk_learn_overturns_nobody(engine, teacher, size, rank):
     await teacher.learn("spam", phish, "reader", rank)
     inbox = [("ham", phish), *(("ham", read("ham", 100 + seed)) for seed in range(size - 1))]
     expected = Counter(outranked=1, new=size - 1)
-    assert await bulk.rehearse(teacher, inbox) == await bulk.teach(engine, "spam", inbox, "admin") == expected
-    await bulk.settle(engine, "spam")
+    assert await engine.learn_many("spam", inbox, "admin", dry_run=True) == (expected, 0)
+    assert await engine.learn_many("spam", inbox, "admin") == (expected, 0)
     await assert_consistent(engine)
     assert (increment(engine, phish).label, verdict(engine, phish, "reader")) == (1, ("spam", "lesson"))
 

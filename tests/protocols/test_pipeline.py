@@ -9,10 +9,10 @@ from filterd.engine import Engine
 from filterd.feedback import sent_mail
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
-from filterd.protocols.pipeline import RejectedError, pass_through
+from filterd.protocols.pipeline import RejectedError
 from filterd.store.connection import Store
 from filterd.store.keys import rate
-from tests.support.engines import open_engine, train
+from tests.support.engines import open_engine, pass_through, train
 from tests.support.messages import message
 from tests.support.reports import arf, forward, part, saved
 
@@ -144,13 +144,14 @@ async def test_sent_mail_overturns_no_lesson_and_waits_in_bounded_numbers(redis_
     ],
     ids=range(10),
 )
-async def test_a_report_teaches_what_it_encloses_and_goes_on_as_it_is(trained, report, to, lessons, capfd):
+async def test_a_report_teaches_what_it_encloses_and_goes_on_as_it_is(trained, report, to, lessons, caplog):
+    caplog.set_level("INFO", "filterd")
     async with trained() as engine:
         await send(engine, report, *to.split(), user="")
         assert await taught(engine) == {}
         assert await send(engine, report, *to.split()) == report
         assert await taught(engine) == lessons
-    assert (f"taught={len(lessons)}" in capfd.readouterr().err) == (to != "colleague@example.org")
+    assert (f"taught={len(lessons)}" in caplog.text) == (to != "colleague@example.org")
 
 
 async def test_the_submission_door_knows_the_user_by_the_sender_and_an_alias_by_orcpt(trained):

@@ -8,10 +8,9 @@ import pytest
 from filterd.admin.backup import restore
 from filterd.admin.lessons import LessonFilter, roll_back
 from filterd.admin.search import search
-from filterd.engine.learning.bulk import bring_up_to_date
 from filterd.store.connection import FORMAT
 from tests.fixtures.make import SETTINGS, TOKEN
-from tests.support.engines import assert_consistent, open_engine, read
+from tests.support.engines import assert_consistent, open_engine, read, synced_tokens
 from tests.support.redis_server import RedisServer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -21,14 +20,14 @@ pytestmark = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*"))
 
 async def assert_whole(engine):
     for name in engine.replicas:
-        await bring_up_to_date(engine, name)
+        await engine.teacher(name).refit_if_outdated()
         await assert_consistent(engine, name)
     await engine.sync()
     assert await engine.teacher("spam").ledger.sizes() == {"ham": 12, "spam": 13}
     assert await engine.teacher("route").ledger.sizes() == {"billing": 6, "support": 6}
     assert engine.classify(read("spam", 999)).verdicts["spam"].best == "spam"
     assert engine.classify(read("billing", 999)).verdicts["route"].best == "billing"
-    assert engine.tokens.caller(TOKEN) == ("desk", "report")
+    assert (await synced_tokens(engine)).caller(TOKEN) == ("desk", "report")
     # The message has the id that it had, and its lesson still carries the one that it replaced.
     assert engine.classify(read("spam", 100)).verdicts["spam"].reason == "lesson"
     assert (await roll_back(engine, "spam", LessonFilter(author="postmaster"))).restored == 1

@@ -5,6 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx
 from selectolax.lexbor import LexborHTMLParser
 
+from filterd.admin.jobs import carry_out
+from filterd.auth.tokens import TokenRegistry
 from filterd.mail.message import Envelope
 from filterd.trainer.jobs import run_waiting_jobs
 from filterd.web.app import Dashboard
@@ -30,7 +32,8 @@ async def open_dashboard(url, **settings):
 class Served:
     def __init__(self, engine, clients):
         self.engine = engine
-        self.app = Dashboard(engine)
+        self.tokens = TokenRegistry(engine.store)
+        self.app = Dashboard(engine, self.tokens)
         self._clients = clients
 
     async def stranger(self, origin=ORIGIN):
@@ -39,8 +42,8 @@ class Served:
         return await self._clients.enter_async_context(client)
 
     async def token(self, role, name=None):
-        _, token = await self.engine.tokens.add(name or f"the-{role}", role)
-        await self.engine.tokens.sync()
+        _, token = await self.tokens.add(name or f"the-{role}", role)
+        await self.tokens.sync()
         return token
 
     async def visitor(self, role, name=None):
@@ -93,7 +96,7 @@ class Visitor:
 
     async def finish(self, page):
         """Does the trainer's part, and reloads."""
-        await run_waiting_jobs(self._engine)
+        await run_waiting_jobs(self._engine, carry_out)
         return await self.get(page.url)
 
     async def check(self, raw):

@@ -6,12 +6,15 @@ from contextlib import asynccontextmanager
 import numpy as np
 from msgspec.structs import replace
 
+from filterd.auth.tokens import TokenRegistry
 from filterd.config.schema import Config
 from filterd.engine import Engine
 from filterd.engine.scoring.classifier import claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
+from filterd.protocols.milter.door import MilterDoor
+from filterd.protocols.smtp.door import relay_pipeline
 from filterd.store.connection import Store
 from filterd.store.packing import unpack_excerpt
 from tests.support.messages import lessons, message
@@ -45,6 +48,17 @@ async def deliver(engine, raws, recipient="reader@example.org"):
     judgements = [await engine.scan(raw, Envelope(recipients=(recipient,))) for raw in raws]
     await engine.recorder.flush()
     return [judgement.verdicts["spam"] for judgement in judgements]
+
+
+async def pass_through(engine, door, raw, envelope):
+    pipeline = MilterDoor(engine).pipeline if door == "milter" else relay_pipeline(engine, door)
+    return await pipeline.stamp(raw, envelope)
+
+
+async def synced_tokens(engine):
+    tokens = TokenRegistry(engine.store)
+    await tokens.sync()
+    return tokens
 
 
 def counts_of(engine, name="spam"):

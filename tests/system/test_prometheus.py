@@ -124,7 +124,7 @@ async def pass_and_audit_mail(url):
         truths = {(await engine.scan(raw, Envelope())).id: topic for topic, raw in mail}
         review = engine.review("spam")
         for id in await review.open_audits():
-            await review.answer_audit(id, truths[id], "auditor")
+            await review.answer_audit(await engine.recall(id), truths[id], "auditor")
         for seed in range(10):
             await engine.teacher("spam").learn("spam", read_message(sparse_message("ham", 9000 + seed)), "r", "report")
 

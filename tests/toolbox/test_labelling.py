@@ -1,6 +1,6 @@
 import pytest
 
-from filterd.admin.clusters import Labelled, label_cluster
+from filterd.admin.clusters import ClusterOutcome, label_cluster
 from filterd.engine.learning import bulk
 from tests.support.engines import assert_consistent, read
 
@@ -17,5 +17,5 @@ async def test_a_lesson_given_while_a_cluster_is_being_labelled_stands(engine, m
 
     taught = await teacher.ledger.lessons()
     assert [taught[each.id].label for each in messages] == ["ham"] + ["spam"] * (size - 1)
-    assert labelled == Labelled(new=size - 1, kept=1, gone=0)
+    assert labelled == ClusterOutcome(new=size - 1, kept=1, gone=0)
     await assert_consistent(engine)

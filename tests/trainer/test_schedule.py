@@ -1,7 +1,7 @@
 import asyncio
 
+from filterd.engine.learning.refit import FIRST_REFIT
 from filterd.trainer import loop as trainer
-from filterd.trainer.schedule import FIRST_REFIT
 from tests.support.engines import open_engine, read
 
 

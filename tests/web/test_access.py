@@ -104,7 +104,7 @@ async def test_a_session_holds_on_another_host_until_sign_out(admin, redis_serve
 
 
 async def test_a_session_dies_with_its_token_though_the_name_is_used_again(dashboard, admin):
-    await dashboard.engine.tokens.revoke("the-admin")
+    await dashboard.tokens.revoke("the-admin")
     await dashboard.token("admin")
     assert (await admin.get("/history")).url.path == "/sign-in"
 

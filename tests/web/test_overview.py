@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from filterd.amounts import DAY, HOUR
 from filterd.engine.quality.health import SPAM_TARGETS
-from filterd.engine.quality.overview import read_summary
 from filterd.mail.message import Envelope
 from filterd.model.quality import ratio, with_interval
 from filterd.store.verdicts import PastVerdict
@@ -50,7 +49,7 @@ async def test_the_verdict_follows_a_site_from_new_to_well(dashboard, admin):
 
     review = dashboard.engine.review("spam")
     for at, (id, label) in enumerate(truths.items()):
-        await review.answer_audit(id, label, "postmaster")
+        await review.answer_audit(await dashboard.engine.recall(id), label, "postmaster")
         if at == 1:
             assert await headline(admin) == "spam No sign of trouble"
     page = await admin.overview()
@@ -92,7 +91,7 @@ async def test_a_reader_makes_the_trainer_publish_afresh(dashboard):
     async with asyncio.timeout(30):
         for pooled in (1, 2):
             await dashboard.arrive(message("ham", pooled))
-            while (await read_summary(dashboard.engine)).pooled != pooled:
+            while (await dashboard.engine.overview.summary()).pooled != pooled:
                 await asyncio.sleep(0.05)
     publishing.cancel()
 
@@ -132,7 +131,7 @@ async def test_a_router_is_not_called_well_before_it_has_decided_anything(redis_
         verdicts = {"route": PastVerdict("unsure", {"billing": 0.5, "support": 0.5}, 0)}
         await engine.history.write([engine.history.record(mail.id, mail.excerpt, verdicts, Envelope(), ())])
         await engine.overview.publish()
-        assert (await read_summary(engine)).healths["route"].headline == "Not measured yet"
+        assert (await engine.overview.summary()).healths["route"].headline == "Not measured yet"
 
 
 def test_the_targets_for_spam_are_those_of_the_alerts():

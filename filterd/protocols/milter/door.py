@@ -25,7 +25,7 @@ class MilterDoor(Door):
     def __init__(self, engine: Engine) -> None:
         super().__init__(NAME, engine.config.milter, partial(engine.counters.refuse, NAME))
         self.engine = engine
-        self._pipeline = Pipeline(engine, NAME, may_reject=lambda _: engine.config.milter.reject_spam)
+        self.pipeline = Pipeline(engine, NAME, may_reject=lambda _: engine.config.milter.reject_spam)
 
     def refusal(self, reason: Refusal) -> bytes:
         return TEMPFAIL
@@ -62,7 +62,7 @@ class MilterDoor(Door):
             return TEMPFAIL
 
     async def _edits(self, mail: Mail) -> bytes:
-        message = await self._pipeline.decide(mail.raw, mail.envelope)
+        message = await self.pipeline.decide(mail.raw, mail.envelope)
         shadow = self.engine.config.shadow
         edit = partial(header_edits, mail=mail, headers=message.headers, tag=message.subject_tag, shadow=shadow)
         edits = await work_on(b"".join(mail.fields), edit)

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from filterd.amounts import DAY
 from filterd.config.schema import SpamConfig
 from filterd.engine.learning.bulk import choose_victims
-from filterd.engine.scoring.classifier import first_generation
+from filterd.engine.scoring.classifier import first_generation, recipe_for
 from filterd.errors import StoreError
 from filterd.model.bayes import Increment
 from filterd.store.counts import ModelState, Position
 from filterd.store.ledger import Lesson
 from filterd.store.staging import Staging
-from filterd.trainer.schedule import DAY, why_refit
+from filterd.trainer.schedule import why_refit
 from tests.support.engines import assert_consistent, counts_of, open_engine, read, train
 
 ROUTE = {"classifiers": {"route": {"labels": ["billing", "support", "sales"]}}}
@@ -116,14 +117,14 @@ def test_victims_come_from_the_largest_label_the_weightless_first_then_the_oldes
 )
 def test_when_a_refit_is_due(lessons, changes, uncounted_at, now, reason):
     head = ModelState(first_generation(SpamConfig()), Position(changes, ""), uncounted_at)
-    assert why_refit(SpamConfig(), head, {"spam": lessons}, started=1, now=now) == reason
+    assert why_refit(recipe_for(SpamConfig()), head, {"spam": lessons}, started=1, now=now) == reason
 
 
 @pytest.mark.parametrize(("contradictions", "now", "is_due"), [(4, 1040, False), (5, 1010, False), (5, 1040, True)])
 def test_a_refit_follows_contradictions_after_a_short_rest(contradictions, now, is_due):
     generation = replace(first_generation(SpamConfig()), time=1000)
     head = ModelState(generation, Position(contradictions, ""), None, contradictions=contradictions)
-    assert bool(why_refit(SpamConfig(), head, {}, started=1, now=now)) == is_due
+    assert bool(why_refit(recipe_for(SpamConfig()), head, {}, started=1, now=now)) == is_due
 
 
 async def test_a_refit_reports_what_it_gained(engine):

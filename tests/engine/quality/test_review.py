@@ -25,7 +25,7 @@ async def test_the_sample_is_weighted_back_and_only_blind_answers_count(redis_se
             "spam"
         ].precision.value is None
         for id in waiting:
-            await review.answer_audit(id, "ham" if id == wrong.id else truths[id], "auditor")
+            await review.answer_audit(await engine.recall(id), "ham" if id == wrong.id else truths[id], "auditor")
         window = await read_window(engine.history, engine.replicas["spam"])
         assert (window.answered.value, window.audited.labels["spam"].precision.value) == (1, 7 / 8)
         assert window.audited.labels["ham"].recall.value == pytest.approx(300 / 301)
@@ -38,19 +38,19 @@ async def test_the_sample_is_weighted_back_and_only_blind_answers_count(redis_se
         await roll_back(engine, None, LessonFilter(author="auditor"))
         assert await review.open_audits() == waiting
         with pytest.raises(NotFoundError, match="not in the audit sample"):
-            await review.answer_audit(read("ham", 1).id, "ham", "auditor")
+            await review.answer_audit(read("ham", 1), "ham", "auditor")
 
 
 async def test_an_answer_can_be_undone_and_leaves_with_its_message(engine):
     id, review = (await engine.scan(message("ham", 1), Envelope())).id, engine.review("spam")
     assert await review.readable(await review.open_audits(), 5) == [read("ham", 1)]
     await engine.teacher("spam").learn("ham", read("ham", 1), "auditor")
-    await review.answer_audit(id, "spam", "auditor")
+    await review.answer_audit(await engine.recall(id), "spam", "auditor")
     assert await review.open_audits() == []
     assert await review.undo(id, "auditor") == "restored"
     assert await review.open_audits() == [id]
     await assert_consistent(engine)
-    await review.answer_audit(id, "ham", "auditor")
+    await review.answer_audit(await engine.recall(id), "ham", "auditor")
     await engine.history.erase([id])
     assert (await read_window(engine.history, engine.replicas["spam"])).answered.samples == 0
 
@@ -59,7 +59,7 @@ async def test_undoing_an_answer_leaves_the_ruling_that_it_repeated(engine):
     id, review = (await engine.scan(message("ham", 1), Envelope())).id, engine.review("spam")
     await engine.teacher("spam").learn("ham", read("ham", 1), "auditor")
     await engine.recorder.flush()
-    await review.answer_audit(id, "ham", "auditor")
+    await review.answer_audit(await engine.recall(id), "ham", "auditor")
     assert await review.undo(id, "auditor") == "known"
     assert await review.open_audits() == [id]
     assert await engine.teacher("spam").ledger.ids() == {id}

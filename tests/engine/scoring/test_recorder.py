@@ -1,6 +1,5 @@
 import pytest
 
-from filterd.engine.scoring.recorder import PACKED_TOGETHER
 from filterd.mail.message import Envelope
 from tests.support.engines import open_engine
 from tests.support.messages import message
@@ -8,27 +7,27 @@ from tests.support.messages import message
 REPLY = b"Subject: Re: Printer\n\n> Does it print now?\nYes, it does.\n"
 
 
-async def judge_all(engine, count):
+async def scan_all(engine, count):
     return [(await engine.scan(message("ham", seed), Envelope())).id for seed in range(count)]
 
 
 async def test_messages_are_recorded_in_the_order_of_their_arrival(engine):
-    ids = await judge_all(engine, 2 * PACKED_TOGETHER + 3)
+    ids = await scan_all(engine, 67)
     await engine.recorder.flush()
     assert await engine.history.latest_ids(1000) == ids[::-1]
 
 
 async def test_past_the_bound_the_newest_records_are_dropped_and_counted(engine, monkeypatch):
     monkeypatch.setattr("filterd.engine.scoring.recorder.MAX_WAITING_BYTES", 1)
-    ids = await judge_all(engine, PACKED_TOGETHER + 3)
+    ids = await scan_all(engine, 4)
     await engine.recorder.flush()
-    assert await engine.history.latest_ids(1000) == ids[:PACKED_TOGETHER][::-1]
+    assert await engine.history.latest_ids(1000) == ids[:1]
     assert engine.counters.total("history_dropped") == 3
 
 
 async def test_a_record_that_cannot_be_made_costs_no_other(engine, caplog):
     lost = await engine.scan(REPLY, Envelope(sender=object()))
-    ids = await judge_all(engine, 2)
+    ids = await scan_all(engine, 2)
     await engine.recorder.flush()
     assert await engine.history.latest_ids(1000) == ids[::-1]
     assert engine.counters.total("history_dropped") == 1

@@ -2,8 +2,7 @@ import pytest
 
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
-from filterd.protocols.pipeline import pass_through
-from tests.support.engines import open_engine, train
+from tests.support.engines import open_engine, pass_through, train
 from tests.support.messages import message
 
 TEAMS = ["billing", "support", "sales"]

@@ -63,5 +63,5 @@ def test_decisive_lessons_are_never_weakened(pairs, data):
 
 
 def test_workers_can_import_the_engine_without_scipy():
-    code = "import sys, filterd.engine.engine; print('scipy' in sys.modules)"
+    code = "import sys, filterd.daemon.workers; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

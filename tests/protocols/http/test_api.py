@@ -10,8 +10,10 @@ AUTHORIZED = f"POST /v1/classify HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n".
 
 
 @pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
+def daemon(tmp_path_factory, shared_fake_redis):
+    shared_fake_redis.client.flushall()
     site = Site(tmp_path_factory.mktemp("api"), max_message_size="1MB", http={"idle_timeout": 2, "max_connections": 8})
+    site.configure(store={"url": shared_fake_redis.url})
     site.output("learn", "--index", site.index(lessons(20)))
     with site.serving() as daemon:
         yield daemon

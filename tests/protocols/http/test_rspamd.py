@@ -4,7 +4,7 @@ import zstandard
 
 from filterd.protocols.http.api import Api
 from filterd.protocols.http.exchange import Reply
-from tests.support.engines import open_engine, train
+from tests.support.engines import open_engine, synced_tokens, train
 from tests.support.messages import message
 
 SPAM = message("spam", 100)
@@ -13,14 +13,13 @@ STRANGER = "192.0.2.1"
 
 async def call(engine, path, raw=SPAM, headers=(), peer="127.0.0.1", method="POST", fallback=None):
     """In process: `peer` is only what the calls are told."""
-    transport = httpx.ASGITransport(Api(engine, None, fallback), client=(peer, 4000))
+    transport = httpx.ASGITransport(Api(engine, await synced_tokens(engine), None, fallback), client=(peer, 4000))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost", trust_env=False) as client:
         return await client.request(method, path, content=raw, headers=headers)
 
 
 async def token(engine, role):
-    _, secret = await engine.tokens.add(f"a {role}", role)
-    await engine.tokens.sync()
+    _, secret = await (await synced_tokens(engine)).add(f"a {role}", role)
     return secret
 
 

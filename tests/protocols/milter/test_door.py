@@ -6,10 +6,9 @@ from filterd.engine.scoring.routing import Move
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.protocols.milter.edits import recipient_edits
-from filterd.protocols.pipeline import pass_through
 from filterd.protocols.smtp.paths import MailPath
 from tests.support.door import until
-from tests.support.engines import open_engine, train
+from tests.support.engines import open_engine, pass_through, train
 from tests.support.messages import message
 from tests.support.milter import edited, offer, open_milter, packet, transaction, words
 
