@@ -29,3 +29,9 @@ def resolves(page, link):
 def test_every_relative_link_resolves(page):
     links = re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose(page))
     assert [link for link in links if not resolves(page, link)] == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`(\w+/[\w/]+\.(?:py|lua))`", (ROOT / "ARCHITECTURE.md").read_text())
+    assert named
+    assert [name for name in named if not (ROOT / "filterd" / name).exists()] == []

@@ -9,13 +9,14 @@ from filterd.mail.message import Excerpt
 from filterd.model.bayes import Increment
 from filterd.model.belief import Claims
 
+_compressor = zstandard.ZstdCompressor(level=1)  # Not safe to share: only the event loop packs excerpts.
 _decoder = msgspec.msgpack.Decoder(Excerpt)
 _decode_claims = msgspec.json.Decoder(Claims).decode
 
 
 def pack_excerpt(excerpt: Excerpt) -> bytes:
     # The compressor allocates too much for its result, and copying frees the rest.
-    return bytes(memoryview(zstandard.compress(msgspec.msgpack.encode(excerpt), level=1)))
+    return bytes(memoryview(_compressor.compress(msgspec.msgpack.encode(excerpt))))
 
 
 def unpack_excerpt(packed: bytes) -> Excerpt:

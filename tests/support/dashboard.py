@@ -26,7 +26,9 @@ HOSTILE = (
 @asynccontextmanager
 async def open_dashboard(url, **settings):
     async with open_engine(url, **settings) as engine, AsyncExitStack() as clients:
-        yield Served(engine, clients)
+        served = Served(engine, clients)
+        await served.tokens.sync()
+        yield served
 
 
 class Served:

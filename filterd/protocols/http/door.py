@@ -8,10 +8,11 @@ So does one that is answered before its whole body has come. A fault in the appl
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sized
 from contextlib import suppress
 from email.utils import formatdate
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import uvicorn
@@ -130,7 +131,7 @@ class _Protocol(HttpToolsProtocol):
     async def _answer(self, cycle: RequestResponseCycle, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_reply(event: Message) -> None:
             if not cycle.response_started:
-                cycle.default_headers = [_date()]
+                cycle.default_headers = [_date(int(time.time()))]
             if cycle.more_body or not self._door.is_accepting:
                 cycle.keep_alive = False
             await send(event)
@@ -255,9 +256,10 @@ class _PipelineFlowControl(FlowControl):
             super().resume_reading()
 
 
-def _date() -> tuple[bytes, bytes]:
+@lru_cache(maxsize=1)
+def _date(now: int) -> tuple[bytes, bytes]:
     """RFC 9110 section 6.6.1."""
-    return b"date", formatdate(usegmt=True).encode()
+    return b"date", formatdate(now, usegmt=True).encode()
 
 
 def _encode_fields(fields: list[tuple[bytes, bytes]]) -> bytes:
@@ -267,4 +269,8 @@ def _encode_fields(fields: list[tuple[bytes, bytes]]) -> bytes:
 def _encode_error(status: int, cause: str) -> bytes:
     """A connection's last reply, which the door writes without uvicorn."""
     reply = error_reply(status, cause)
-    return STATUS_LINE[status] + _encode_fields([_date(), *reply.fields(), (b"connection", b"close")]) + reply.body
+    return (
+        STATUS_LINE[status]
+        + _encode_fields([_date(int(time.time())), *reply.fields(), (b"connection", b"close")])
+        + reply.body
+    )

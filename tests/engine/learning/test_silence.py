@@ -13,9 +13,9 @@ from filterd.engine.learning import gibbs_pass as absorb
 from filterd.mail.message import Envelope
 from filterd.mail.reader import read_message
 from filterd.model.spam_gibbs.state import MAX_PER_CAMPAIGN, MAX_PER_SENDER
-from filterd.protocols.pipeline import Pipeline, RejectedError
+from filterd.protocols.pipeline import RejectedError
 from filterd.store.passes import Passes
-from tests.support.engines import assert_consistent, deliver, open_engine, train
+from tests.support.engines import assert_consistent, deliver, open_engine, pass_through, train
 from tests.support.messages import message, sparse_message, text
 
 TOPICS = ("ham", "spam")
@@ -133,7 +133,7 @@ async def test_only_mail_that_went_where_the_model_sent_it_has_silence(redis_ser
         for topic in TOPICS:
             envelope = Envelope("sender0@example.org", ("reader@example.org",), ("",))
             with suppress(RejectedError):
-                (await Pipeline(engine, "milter").decide(message(topic, 100), envelope)).finish(outcome)
+                (await pass_through(engine, "milter", message(topic, 100), envelope)).finish(outcome)
         await engine.recorder.flush()
         await engine.pool.add([read_message(message("ham", 101))])
         await run_pass(engine)

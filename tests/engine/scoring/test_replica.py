@@ -80,7 +80,7 @@ async def test_a_copy_that_a_failed_call_still_refers_to_is_freed_with_the_next_
     await train(engine)
     old = weakref.ref(engine.replicas["spam"].classifier)
     with monkeypatch.context() as outage, suppress(StoreError):
-        outage.setattr(Counts, "news", fail_with_a_cycle)
+        outage.setattr(Counts, "poll", fail_with_a_cycle)
         await engine.sync()
     await engine.refit("spam")
     await engine.sync()

@@ -6,8 +6,8 @@ from tests.support.engines import open_engine, read
 
 
 async def test_lessons_end_the_trainers_rest(redis_server, monkeypatch):
-    monkeypatch.setattr(trainer, "GLANCE", 0.01)
-    monkeypatch.setattr(trainer, "GLANCES_A_ROUND", 10**6)
+    monkeypatch.setattr(trainer, "POLL", 0.01)
+    monkeypatch.setattr(trainer, "POLLS_A_ROUND", 10**6)
     async with open_engine(redis_server.url) as engine, asyncio.timeout(30):
         training = asyncio.create_task(trainer.train_forever(engine))
         for seed in range(FIRST_REFIT):

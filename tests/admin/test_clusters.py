@@ -12,7 +12,7 @@ async def test_a_lesson_given_while_a_cluster_is_being_labelled_stands(engine, m
     async def meanwhile(*_):
         await teacher.learn("ham", messages[0], "reader", "report")
 
-    monkeypatch.setattr(bulk, "bring_up_to_date", meanwhile)
+    monkeypatch.setattr(teacher, "refit_if_outdated", meanwhile)
     labelled = await label_cluster(engine, "spam", "spam", [each.id for each in messages], messages, "desk")
 
     taught = await teacher.ledger.lessons()
