@@ -112,7 +112,7 @@ async def label_other_examples(engine: Engine) -> None:
         audited = (await review.open_audits())[::2]
         for id, label in truths.items():
             if id in audited:
-                await review.answer_audit(id, label, "postmaster")
+                await review.answer_audit(await engine.recall(id), label, "postmaster")
             else:
                 await engine.teacher(SPAM).learn(label, await engine.recall(id), "help-desk", "report")
         await engine.refit(SPAM)

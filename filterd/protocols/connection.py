@@ -18,6 +18,7 @@ from typing import Any, cast
 MAX_UNREAD = 512 << 10
 LINGER_SECONDS = 2.0
 CLOSE_SECONDS = 1.0
+TLS_SHUTDOWN_SECONDS = 5  # Longer, since under TLS `flush` cannot see what a slow reader has yet to take.
 
 
 class Connection(asyncio.Protocol):
@@ -94,7 +95,7 @@ class Connection(asyncio.Protocol):
         """Returns with the descriptor closed, even if the peer reads nothing or ignores TLS's close_notify."""
         if not self.transport.is_closing():
             self.transport.close()
-        self.deadline = time.monotonic() + CLOSE_SECONDS
+        self.deadline = time.monotonic() + (TLS_SHUTDOWN_SECONDS if self.is_encrypted else CLOSE_SECONDS)
         try:
             with suppress(TimeoutError):
                 await self._wait_until(lambda: self._is_lost)

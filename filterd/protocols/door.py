@@ -19,12 +19,11 @@ from typing import Any, Literal
 from filterd.addresses import UnixAddress
 from filterd.config.doors import DoorConfig
 from filterd.errors import describe
-from filterd.protocols.connection import LINGER_SECONDS, Connection
+from filterd.protocols.connection import LINGER_SECONDS, TLS_SHUTDOWN_SECONDS, Connection
 
 MAX_REFUSED = 32  # Connections that are open only to hear their refusal, or that are closing.
 GRACE_SECONDS = 0.5
 ACCEPT_RETRY_SECONDS = 1
-TLS_SHUTDOWN_SECONDS = 5  # An idle client never answers our close_notify.
 
 log = logging.getLogger(__name__)
 

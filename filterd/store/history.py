@@ -7,9 +7,9 @@ An entry changes in one transaction with its search terms, tallies and audit sam
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, groupby
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -31,6 +31,7 @@ MAX_ENTRY_SIZE = 65536  # Further arrivals are left out, since each one rewrites
 ENTRY_OVERHEAD, TERM_OVERHEAD = 250, 100  # The bytes that Redis spends beside the value.
 MAX_DROPS = 2000  # For each write: more than a batch adds, and few enough not to hold Redis up.
 DROPS_A_CALL = 250
+BYTES_A_CALL = 32 << 10  # Of entries. More would hold up mail, and meet other writers more often.
 
 Term = Literal["queue_id", "sender", "recipient"]
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
@@ -103,10 +104,19 @@ class History:
         for record in records:
             if record.verdicts:
                 arrivals[record.id].append(record)
-        while not await self._update(list(arrivals), lambda id, entry: _with_arrivals(entry, arrivals[id])):
-            pass
-        for overdue in batches(await self._write_excerpts_and_threads(records), DROPS_A_CALL):
-            if not await self._update([id.decode() for id in overdue], lambda *_: b""):
+        for some in _chunks({id: sum(len(each.envelope) for each in own) for id, own in arrivals.items()}):
+            while not await self._update(some, lambda id, entry: _with_arrivals(entry, arrivals[id])):
+                pass
+        expired, excess, oldest = await self._write_excerpts_and_threads(records)
+        entries = await self._store.read_fields(keys.HISTORY, map(bytes.decode, oldest))
+        overdue: dict[str, int] = {}
+        for id, entry in entries.items():
+            if len(overdue) >= expired and excess <= 0:
+                break
+            overdue[id] = len(entry)
+            excess -= _size(entry, _index_members(id, entry)) if excess > 0 else 0
+        for some in _chunks(overdue):
+            if not await self._update(some, lambda *_: b""):
                 break  # Another worker is dropping the same entries.
 
     async def erase(self, ids: Iterable[str]) -> None:
@@ -202,8 +212,8 @@ class History:
         await audits.draw(writes, {id: first for id, (first, sign) in changes.items() if sign > 0}, self._config)
         return read, lessons
 
-    async def _write_excerpts_and_threads(self, records: Sequence[Record], erased: Sequence[str] = ()) -> list[bytes]:
-        """Returns the ids of the history entries that are past its bounds."""
+    async def _write_excerpts_and_threads(self, records: Sequence[Record], erased: Sequence[str] = ()) -> Any:
+        """Returns what the script says of the history's bounds."""
         sets = keys.RECENT_EXCERPTS, keys.RECENT_ORDER, keys.THREADS, keys.THREADS_ORDER
         added: list[Command] = [(each.id, each.time, each.excerpt, each.thread_keys) for each in records]
         command = script(
@@ -215,7 +225,7 @@ class History:
             *erased,
             *chain(*added),
         )
-        return list(await self._store.call(command))
+        return await self._store.call(command)
 
     def _oldest(self) -> float:
         return time.time() - self._config.days * DAY
@@ -261,8 +271,17 @@ def _replace_entry(writes: Writes, id: str, arrived: float, old: bytes, new: byt
     writes.add("ZREM", keys.HISTORY_INDEX, *old_members - new_members)
     for entry, members, sign in ((old, old_members, -1), (new, new_members, 1)):
         if entry:
-            size = len(entry) + ENTRY_OVERHEAD + sum(map(len, members)) + TERM_OVERHEAD * len(members)
-            writes.count(keys.BYTES, keys.HISTORY, sign * size)
+            writes.count(keys.BYTES, keys.HISTORY, sign * _size(entry, members))
+
+
+def _size(entry: bytes, members: set[bytes]) -> int:
+    return len(entry) + ENTRY_OVERHEAD + sum(map(len, members)) + TERM_OVERHEAD * len(members)
+
+
+def _chunks(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    """Ids in order, about BYTES_A_CALL at a time."""
+    ends = dict(zip(sizes, accumulate(size + ENTRY_OVERHEAD for size in sizes.values()), strict=True))
+    return (list(ids) for _, ids in groupby(sizes, lambda id: ends[id] // BYTES_A_CALL))
 
 
 def _index_members(id: str, entry: bytes) -> set[bytes]:

@@ -139,9 +139,11 @@ class EmbeddedRedis:
     def _stop_if_last(self) -> None:
         with suppress(FileNotFoundError), self._open("turn.lock") as turn, self._open("alive.lock") as alive:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            if _try_lock(self._users) and self._ask(b"SHUTDOWN") == b"":
-                fcntl.flock(alive, fcntl.LOCK_EX)
-                if self._process:
+            if _try_lock(self._users):
+                if (reply := self._ask(b"SHUTDOWN")) == b"":
+                    fcntl.flock(alive, fcntl.LOCK_EX)
+                if self._process and not reply:
+                    self._process.terminate()  # After an early Ctrl-C, it has no socket yet to be asked through.
                     self._process.wait()
             fcntl.flock(self._users, fcntl.LOCK_UN)
 

@@ -97,3 +97,16 @@ async def test_workers_and_a_teacher_that_race_count_each_message_once(engine):
     await asyncio.gather(*map(arrive, "ABC"), *(engine.teacher("spam").learn("spam", m, "desk") for m in messages))
     assert await tally(engine) == {("ham", "spam"): 20}
     assert [len(past.envelopes) for past in await engine.history.find_all([each.id for each in messages])] == [3] * 20
+
+
+async def test_a_smaller_budget_drops_no_more_than_it_must(redis_server):
+    verdicts, many = {"spam": PastVerdict("ham", {"ham": 1}, 0)}, tuple(f"{n}@example.org" for n in range(200))
+    async with open_engine(redis_server.url) as engine:
+        envelopes = [Envelope(recipients=many if n < 10 else many[:1]) for n in range(200)]
+        await engine.history.write(
+            [engine.history.record(f"{n:032x}", None, verdicts, e, ()) for n, e in enumerate(envelopes)]
+        )
+    size = int(redis_server.client.hget("filterd:bytes", "filterd:history"))
+    async with open_engine(redis_server.url, history={"max_size": size * 9 // 10}) as engine:
+        await engine.history.write([])
+        assert len(await engine.history.latest_ids(1000)) == 198

@@ -43,7 +43,6 @@ _SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down, try again later")  # RFC 5321 
 # aiosmtpd's replies lack enhanced status codes (RFC 2034).
 _REWORDED = {
     re.compile("250 OK"): "250 2.0.0 Ok",
-    re.compile("500 Error: bad syntax"): "500 5.5.2 Bad syntax",
     re.compile('500 Error: command "(.{0,100}).*" not recognized'): r'500 5.5.1 Unknown command "\1"',
     re.compile("501 (Syntax: .*)"): r"501 5.5.4 \1",
 }
@@ -152,6 +151,10 @@ class SmtpServer(SMTP):
             raise RefusalError(452, "4.5.3 Too many recipients")  # RFC 5321 section 4.5.3.1.10
         await self._reply(await transaction.add_recipient(recipient), may_wait=True)
 
+    async def smtp_RSET(self, arg: str | None) -> None:
+        """aiosmtpd would refuse an argument, and a client that pipelines would then send to the old recipients."""
+        await super().smtp_RSET("")
+
     async def smtp_DATA(self, arg: str | None) -> None:
         transaction = self._require_transaction()
         if transaction.fault:
@@ -212,7 +215,8 @@ class SmtpServer(SMTP):
         connection.is_busy, line = True, connection.take(end)
         if dropped + end > MAX_COMMAND_LENGTH:
             raise RefusalError(500, "5.5.2 The command is too long")
-        return line
+        # aiosmtpd hangs up after five unknown commands, but would not count these among them.
+        return line if line.strip() and line.partition(b" ")[0].isascii() else b"?\r\n"
 
     async def _receive(self) -> bytes:
         if not (data := await self._connection.receive()):

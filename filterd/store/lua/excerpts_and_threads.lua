@@ -1,5 +1,5 @@
 -- Erases and adds recent excerpts, adds messages to their threads, then drops what is past the bounds of each.
--- Returns the ids of the history entries that are past their bounds, which Python drops together with their tallies.
+-- For the history, which Python prunes, it returns how many entries have expired, its excess bytes, and its oldest ids.
 -- Each of the three is a hash, with its fields in a sorted set by time, and its size in the hash `bytes`.
 
 local function bounded_set(i)
@@ -54,7 +54,8 @@ end
 prune(excerpts)
 prune(threads)
 
-local size = redis.call('HGET', bytes, history.hash)
-local excess = size and math.ceil(redis.call('ZCARD', history.order) * (1 - history.budget / size)) or 0
-local due = math.min(max_drops, math.max(excess, redis.call('ZCOUNT', history.order, '-inf', history.oldest)))
-return due > 0 and redis.call('ZRANGE', history.order, 0, due - 1) or {}
+local size = tonumber(redis.call('HGET', bytes, history.hash) or 0)
+local expired, excess = redis.call('ZCOUNT', history.order, '-inf', history.oldest), size - history.budget
+local estimate = excess > 0 and math.ceil(redis.call('ZCARD', history.order) * excess / size) or 0
+local due = math.min(max_drops, math.max(expired, estimate))
+return { expired, excess, due > 0 and redis.call('ZRANGE', history.order, 0, due - 1) or {} }

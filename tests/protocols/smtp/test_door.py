@@ -69,9 +69,9 @@ async def test_the_replies_of_aiosmtpd_have_enhanced_status_codes(door):
         C: HELO
         S: 501 5.5.4
         C:
-        S: 500 5.5.2
+        S: 500 5.5.1
         C: CAFÉ
-        S: 500 5.5.2
+        S: 500 5.5.1
         C: HELP
         S: 500 5.5.1
     """)
@@ -261,9 +261,15 @@ async def test_recipients_past_the_limit_are_deferred(door):
     await client.talk("C: MAIL FROM:<>\n" + rcpt * 1001 + "S: 250\n" * 1001 + "S: 452 4.5.3")
 
 
-async def test_a_client_of_another_protocol_is_sent_away(door, hop):
+async def test_a_reset_with_an_argument_still_resets(door):
     client = await door.greeted()
-    await client.talk("C: Accept: */*\n" * 5 + "C: MAIL FROM:<>\n" * 3 + "S: 500\n" * 4 + "S: 502\nS: (closed)")
+    await client.talk("C: MAIL FROM:<>\nS: 250\nC: RSET now\nS: 250\nC: MAIL FROM:<>\nS: 250")
+
+
+@pytest.mark.parametrize("line", ["Accept: */*", " ", "Größe: 1"])
+async def test_a_client_of_another_protocol_is_sent_away(door, hop, line):
+    client = await door.greeted()
+    await client.talk(f"C: {line}\n" * 5 + "C: MAIL FROM:<>\n" * 3 + "S: 500\n" * 4 + "S: 502\nS: (closed)")
     assert not hop.deliveries
 
 
