@@ -20,17 +20,17 @@ from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, target
 from filterd.amounts import DAY
 from filterd.config.schema import Config
-from filterd.engine.engine import NO_ENVELOPE, Engine
+from filterd.engine.engine import Engine
 from filterd.engine.learning.replay import replay as refitted
 from filterd.engine.quality.window import Window, read_window
 from filterd.engine.scoring.classifier import Query, recipe_for, sample_of
-from filterd.engine.scoring.signals import site_verdict
+from filterd.engine.scoring.signals import verdict_of
 from filterd.mail.message import Excerpt, Message
 from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store.audits import Audits
 from filterd.store.connection import Store
-from filterd.store.history import Record
+from filterd.store.history import Arrival, Record
 from filterd.store.ledger import Lesson
 from filterd.store.verdicts import PastVerdict
 from tests.support.redis_server import RedisServer
@@ -70,9 +70,9 @@ def score(engine: Engine, stream: Sequence[Mail], lessons: Mapping[str, int]) ->
     )
     for id, truth in truths.items():
         if id not in taught:
-            verdict = site_verdict(classifier, Query(Message(id, Excerpt()), samples[id]))
+            verdict = verdict_of(classifier, Query(Message(id, Excerpt()), samples[id]))
             past = PastVerdict.of(verdict.label, verdict.probabilities, verdict.reason, verdict.rules)
-            yield Scored(truth, verdict.label, engine.history.record(id, None, {SPAM: past}, NO_ENVELOPE, ()))
+            yield Scored(truth, verdict.label, engine.history.record(id, None, {SPAM: past}, Arrival(), ()))
 
 
 def arriving(record: Record, id: str, moment: float) -> Record:

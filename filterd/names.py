@@ -8,7 +8,6 @@ from datetime import datetime
 from filterd.errors import InvalidInputError, NotFoundError
 
 MAX_AUTHOR = 254
-# Any client of spamd can claim any user, so all authors with this prefix count as one person.
 SPAMD_AUTHORS = "spamd:"
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -39,10 +38,6 @@ def check_author(typed: str) -> str:
     if not 0 < len(author) <= MAX_AUTHOR or not author.isprintable():
         raise InvalidInputError(f"an author's name is from 1 to {MAX_AUTHOR} printable characters")
     return author
-
-
-def person_of(author: str) -> str:
-    return SPAMD_AUTHORS if author.startswith(SPAMD_AUTHORS) else author.casefold()
 
 
 def check_time(typed: str) -> float:

@@ -16,7 +16,7 @@ from filterd.mail.reader import read_message
 from filterd.sequences import batches
 from filterd.store import keys
 from filterd.store.audits import Audits
-from filterd.store.history import Record
+from filterd.store.history import Arrival, Copy, Record
 from filterd.store.ledger import Lesson
 from filterd.store.verdicts import PastVerdict
 
@@ -76,7 +76,13 @@ class Filler:
         verdict = self._engine.classify(message).verdicts["spam"]
         past = PastVerdict.of(verdict.label, verdict.probabilities, verdict.reason, verdict.rules)
         score = self._engine.replicas["spam"].classifier.raw_score(verdict)
-        return self._engine.history.record(message.id, message.excerpt, {"spam": past}, Envelope(), (), None, score)
+        return self._engine.history.record(
+            message.id,
+            message.excerpt,
+            {"spam": past},
+            Arrival(copies=(Copy({"spam": verdict.label}, "answered"),), delivered_score=score),
+            (),
+        )
 
     def _record(self, models: Sequence[Record], number: int, when: float, lessons: int) -> Record:
         is_labelled = number % LABELLED_EVERY == 0 and number < lessons

@@ -1,4 +1,4 @@
-"""Backup and restore of what people taught: the lessons, the model made of them, and the named tokens.
+"""Backup and restore of what people taught: the lessons, the model, each person's filter and the named tokens.
 
 A restore changes lessons as any edit does, so the store is whole at every moment, and one that is cut short can be
 run again. The history and the pool are not part of a backup.
@@ -12,6 +12,7 @@ import msgspec
 
 from filterd.amounts import counted
 from filterd.config.schema import Classifiers, LabelsConfig
+from filterd.config.values import SPAM
 from filterd.engine import Engine, precedence, restore_model
 from filterd.errors import InvalidInputError
 from filterd.sequences import batches
@@ -71,6 +72,9 @@ async def restore(engine: Engine, path: Path, force: bool) -> BackupSummary:
         else:
             await engine.refit(name, keep_guesses=False)
         restored[name] = len(own)
+    await engine.people.restore(manifest.people)
+    if not manifest.people:
+        await engine.teacher(SPAM).fill_personal_filters()
     return BackupSummary(manifest.time, restored, tokens)
 
 

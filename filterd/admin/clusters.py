@@ -36,7 +36,13 @@ async def cluster_pool(engine: Engine, classifier: str, k: int, seed: int = 0) -
     if not messages:
         raise InvalidInputError(f"the pool in the store ({engine.store.name}) holds no unlabeled mail")
     found, now = await run_abandonable(cluster, messages, k, seed), time.time()
-    listed = {ShownCluster(each.name, now, len(each.ids), each.words, each.samples): each.ids for each in found}
+    private = await engine.privacy.private_ids([id for each in found for id in each.ids])
+    listed = {
+        ShownCluster(
+            each.name, now, len(each.ids), each.words, each.samples, not private.isdisjoint(each.ids)
+        ): each.ids
+        for each in found
+    }
     await shown.keep(classifier, listed, erasure)
     return found, len(messages)
 
@@ -46,7 +52,7 @@ async def label_shown_cluster(
 ) -> ClusterOutcome:
     shown = ShownClusters(engine.store)
     ids = await shown.ids(name)
-    messages = await engine.pool.messages(ids)
+    messages = await engine.privacy.marked(await engine.pool.messages(ids))
     labelled = await label_cluster(engine, classifier, label, ids, messages, author, dry_run)
     if not dry_run:
         await shown.unlist(classifier, name)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from filterd.admin.lessons import LessonFilter, roll_back
+from filterd.config.canonical import mailbox
 from filterd.engine import Engine, wait_for_other_workers
 from filterd.errors import InvalidInputError, StoreError
 from filterd.importers.spool import SpoolFolder
@@ -18,6 +19,7 @@ from filterd.store.credentials import TokenStore
 from filterd.store.jobs import Jobs
 from filterd.store.ledger import Ledger
 from filterd.store.packing import unpack_excerpt
+from filterd.store.people import PersonalEntry
 from filterd.store.staging import Staging
 
 
@@ -27,6 +29,8 @@ class Erased(msgspec.Struct, frozen=True):
     messages: int
     lessons: int
     authored: int
+    personal: int
+    """Entries in its own filter, and those on it in other people's."""
     compacted: bool
 
 
@@ -77,13 +81,16 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
     for name in names:
         ids |= await engine.store.fields_where(keys.ClassifierKeys(name).excerpts, in_packed)
     messages = await engine.history.known(ids)
+    own_names = await _own_names(engine, address)
+    personal = await _erase_personal(engine, address, own_names, ids, dry_run)
     lessons = authored = 0
     for name in names:
         lessons += await _erase_lessons(engine, name, ids, dry_run)
-        rolled_back = await roll_back(engine, name, LessonFilter(author=address), dry_run)
-        authored += sum(msgspec.structs.astuple(rolled_back))
+        for author in own_names:
+            undone = await roll_back(engine, name, LessonFilter(author=author), dry_run)
+            authored += undone.forgotten + undone.restored + undone.unchanged
     if dry_run:
-        return Erased(messages, lessons, authored, compacted=False)
+        return Erased(messages, lessons, authored, personal, compacted=False)
     await engine.history.erase(ids)  # Late, so that a run that is cut short can be repeated and still find them.
     for name in names:
         await _erase_guesses(engine, name)
@@ -94,7 +101,24 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
         if token.lower() == address:
             await tokens.remove(token)
     await engine.store.call(("DEL", keys.rate(address)))
-    return Erased(messages, lessons, authored, await _compact(engine))
+    return Erased(messages, lessons, authored, personal, await _compact(engine))
+
+
+async def _own_names(engine: Engine, address: str) -> set[str]:
+    """The address, and the login of that name if the address is of this site. An alias is not its person."""
+    people, (login, _, domain) = engine.config.people, mailbox(address).partition("@")
+    is_ours = domain in people.domains if people.domains else await engine.history.ids_with("recipient", address, 1)
+    return {address, mailbox(address), *([login, *(f"{login}@{each}" for each in people.domains)] if is_ours else [])}
+
+
+async def _erase_personal(engine: Engine, address: str, own_names: set[str], ids: set[str], dry_run: bool) -> int:
+    maker, _ = await engine.people.entries(address)
+    digest = maker.digest(mailbox(address))
+
+    def is_erased(owner: str, entry: PersonalEntry) -> bool:
+        return owner in own_names or entry.row.sender == digest or entry.id in ids
+
+    return await engine.people.remove(is_erased, dry_run=dry_run)
 
 
 async def _erase_lessons(engine: Engine, name: str, ids: set[str], dry_run: bool) -> int:
@@ -102,7 +126,7 @@ async def _erase_lessons(engine: Engine, name: str, ids: set[str], dry_run: bool
     taught = ids & await teacher.ledger.ids()
     if not dry_run:
         await engine.teacher(name).refit_if_outdated()
-        await teacher.forget(taught)
+        await teacher.forget(list(taught))
         if taught:
             await engine.refit(name, keep_guesses=False)
     return len(taught)

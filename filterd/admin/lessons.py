@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from filterd.config.values import SPAM
+from filterd.config.values import HAM, SPAM
 from filterd.engine import Engine, Outcome, precedence
 from filterd.errors import InvalidInputError
 from filterd.mail.message import Message
-from filterd.names import check_time, known_name, person_of
+from filterd.names import check_time, known_name
 from filterd.store.audits import Audits
 from filterd.store.ledger import Freeze, Lesson, Rank, write_freeze
 from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import Passes
+from filterd.store.people import PersonalEntry
 
 PAGE = 200
 
@@ -37,10 +38,7 @@ class LessonFilter(NamedTuple):
 
     def matches(self, lesson: Lesson) -> bool:
         return (
-            (
-                self.author is None
-                or self.author.strip().casefold() in (lesson.author.casefold(), person_of(lesson.author))
-            )
+            (self.author is None or self.author.strip().casefold() in (lesson.author.casefold(), lesson.reporter))
             and (self.label is None or lesson.label.lower() == self.label.strip().lower())
             and (self.since is None or lesson.time >= self.since)
             and (self.until is None or lesson.time < self.until)
@@ -64,6 +62,8 @@ class RolledBack(msgspec.Struct, frozen=True):
     forgotten: int
     restored: int
     unchanged: int
+    personal: int
+    """Entries taken out of people's own filters."""
 
 
 async def list_lessons(
@@ -89,7 +89,10 @@ async def _list_lessons(engine: Engine, name: str, wanted: LessonFilter, limit: 
         for id, entry in zip(ids, await ledger.entries(ids), strict=True):
             if entry and wanted.matches(entry.lesson):
                 subject = unpack_excerpt(entry.packed_excerpt).header("subject")
-                found[id] = ListedLesson(id, name, subject=subject, **msgspec.structs.asdict(entry.lesson))
+                each = entry.lesson
+                found[id] = ListedLesson(
+                    id, name, each.label, each.author, each.time, each.rank, subject, each.replaced
+                )
     return list(found.values())
 
 
@@ -109,10 +112,13 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
     if taken.author is None and taken.since is None:
         raise InvalidInputError("a rollback needs an author or a time to start from, or it would take every lesson")
     decide, outcomes = partial(precedence.take_back, taken.matches), Counter[Outcome]()
+    personal = 0
     for name in engine.names(classifier):
         teacher = engine.teacher(name)
         lessons = await teacher.ledger.lessons()
         foreseen = {id: decide(lesson)[0] for id, lesson in lessons.items()}
+        if name == SPAM:
+            personal = await engine.people.remove(partial(_is_taken, engine, taken), dry_run=dry_run)
         if dry_run:
             outcomes.update(foreseen.values())
             continue
@@ -129,7 +135,12 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
             # If a Gibbs pass has relied on those lessons, its guesses go too.
             last_pass = await Passes(engine.store, name).report()
             await engine.refit(name, keep_guesses=not last_pass or last_pass.time < min(times))
-    return RolledBack(outcomes["forgotten"], outcomes["restored"], outcomes["known"])
+    return RolledBack(outcomes["forgotten"], outcomes["restored"], outcomes["known"], personal)
+
+
+def _is_taken(engine: Engine, taken: LessonFilter, _: str, entry: PersonalEntry) -> bool:
+    label = SPAM if entry.row.is_spam else HAM
+    return taken.matches(Lesson(label, entry.author, entry.time, person=engine.people.person(entry.author)))
 
 
 async def relabel(engine: Engine, name: str, typed_old: list[str], typed_new: str) -> int:

@@ -7,23 +7,33 @@ from typing import get_args
 import msgspec
 
 from filterd.engine import Engine
-from filterd.mail.message import Envelope
 from filterd.names import check_id
-from filterd.store.history import PastMessage, Term
+from filterd.store.history import Arrival, PastMessage, Term
 from filterd.store.packing import unpack_excerpt
 from filterd.store.verdicts import PastVerdict
 
 SCANNED = 100_000  # Where several terms must all match, the most that is read of each.
 
 
-class Arrival(msgspec.Struct, frozen=True):
-    """One of the times that a message came."""
+class ShownCopy(msgspec.Struct, frozen=True):
+    """What one recipient got. `personal` says what their own filter went by, if that decided."""
+
+    recipient: str
+    verdicts: dict[str, str]
+    outcome: str
+    personal: str | None
+
+
+class ShownArrival(msgspec.Struct, frozen=True):
+    """One of the times that a message came. One that format 1 stored has no `time` and no `copies`."""
 
     queue_id: str
     sender: str
     recipients: tuple[str, ...]
     original_recipients: tuple[str, ...]
     client: str
+    time: float | None
+    copies: list[ShownCopy]
 
 
 class SearchResult(msgspec.Struct, frozen=True):
@@ -35,7 +45,7 @@ class SearchResult(msgspec.Struct, frozen=True):
     subject: str | None
     verdicts: Mapping[str, PastVerdict]
     lessons: dict[str, str]
-    arrivals: list[Arrival]
+    arrivals: list[ShownArrival]
 
 
 async def search(
@@ -53,7 +63,7 @@ async def search(
         matches.append([each for kind in get_args(Term) for each in await engine.history.ids_with(kind, text, depth)])
         matches[-1] += re.findall(r"^[0-9a-f]{32}$", text.lower())
     ids = list(set(matches[0]).intersection(*matches[1:])) if matches else await engine.history.latest_ids(limit)
-    latest = sorted(await engine.history.find_all(ids), key=lambda past: -past.time)[:limit]
+    latest = sorted(await engine.history.find_all(ids), key=lambda past: -(past.arrivals[-1].time or past.time))[:limit]
     return await describe_all(engine, latest)
 
 
@@ -72,15 +82,17 @@ async def describe_all(engine: Engine, messages: list[PastMessage]) -> list[Sear
             unpack_excerpt(excerpts[past.id]).header("subject") if past.id in excerpts else None,
             past.verdicts,
             {name: lessons[past.id].lesson.label for name, lessons in taught.items() if past.id in lessons},
-            [_arrival(envelope) for envelope in past.envelopes],
+            list(map(_shown, past.arrivals)),
         )
         for past in messages
     ]
 
 
-def _arrival(envelope: Envelope) -> Arrival:
-    return Arrival(
-        envelope.queue_id, envelope.sender, envelope.recipients, envelope.original_recipients, envelope.client
+def _shown(each: Arrival) -> ShownArrival:
+    pairs = zip(each.recipients or ("",), each.copies, strict=False)
+    copies = [ShownCopy(recipient, copy.labels, copy.outcome, copy.personal) for recipient, copy in pairs]
+    return ShownArrival(
+        each.queue_id, each.sender, each.recipients, each.original_recipients, each.client, each.time, copies
     )
 
 

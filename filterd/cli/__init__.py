@@ -31,6 +31,8 @@ COMMANDS = {
     "lessons": ("lessons", "List the lessons that stand, and who gave them."),
     "rollback": ("lessons", "Undo lessons by author or time, and bring back those that they replaced."),
     "history": ("history", "Find mail that passed, and show the verdict that it got then."),
+    "senders": ("senders", "List, allow, block and remove senders in one person's own filter."),
+    "reveals": ("history", "List the private mail that admins have opened."),
     "freeze": ("freeze", "Stop all learning. Mail is still scored; forget, rollback and erase still work."),
     "unfreeze": ("freeze", "Let learning go on."),
     "erase": (

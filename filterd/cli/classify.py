@@ -7,13 +7,17 @@ from typing import Annotated
 import typer
 
 from filterd.cli import inputs
-from filterd.cli.options import ClassifierName, Json, Paths
+from filterd.cli.options import ClassifierName, Json, Paths, login
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
 from filterd.engine import Engine, Explanation, Verdict
 from filterd.errors import InvalidInputError
-from filterd.mail.message import Message
+from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
+
+Recipient = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="Use this person's own filter too.", show_default=False)
+]
 
 
 def classify(
@@ -22,6 +26,7 @@ def classify(
     classifier: Annotated[
         str | None, typer.Option(metavar="NAME", help="Show this classifier's verdict alone.")
     ] = None,
+    recipient: Recipient = "",
     json: Json = False,
 ) -> None:
     if not paths:
@@ -32,7 +37,7 @@ def classify(
         sources = inputs.sources(paths, engine.config.max_message_size)
         await engine.sync()
         for source in sources:
-            scored = await engine.scan(source.raw)
+            scored = await engine.scan(source.raw, Envelope(recipients=(recipient,) if recipient else ()), record=False)
             verdicts = {name: scored.verdicts[name] for name in names}
             if json:
                 print_json({"id": scored.id, "verdicts": verdicts})
@@ -49,6 +54,8 @@ def explain(
     path: Annotated[Path | None, typer.Argument(metavar="PATH", show_default=False, readable=False)] = None,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="A recent or taught message, by its id.")] = None,
     classifier: ClassifierName = "spam",
+    reveal: Annotated[bool, typer.Option("--reveal", help="Name the words of private mail. It is recorded.")] = False,
+    recipient: Recipient = "",
     json: Json = False,
 ) -> None:
     if (path is None) == (id is None):
@@ -58,13 +65,16 @@ def explain(
         name = engine.name(classifier)
         message = _only_message(path, engine.config.max_message_size) if path else await engine.recall(id or "")
         await engine.replicas[name].sync()
-        explanation = await engine.explain(name, message)
+        await engine.people.sync()
+        if reveal:
+            message = await engine.privacy.revealed(message, login())
+        explanation = await engine.explain(name, message, recipient)
         if json:
             print_json(explanation)
             return
         print(f"{message.id}: {name}={_verdict_text(explanation.verdict)}")
         if (past := await engine.history.find(message.id)) and name in past.verdicts:
-            print(f"When it passed, at {moment(past.time)}, the verdict was {past.verdicts[name].label}.")
+            print(f"When it passed, at {moment(past.time)}, the site's verdict was {past.verdicts[name].label}.")
         for rule in explanation.rules:
             effect = "decides on" if rule.weight is None else f"adds {rule.weight:+g} to"
             print(f"The rule {rule.name} fired, which {effect} {rule.label}.")
@@ -81,6 +91,8 @@ def _only_message(path: Path, max_size: int) -> Message:
 
 
 def _verdict_text(verdict: Verdict) -> str:
+    if verdict.reason == "personal":
+        return f"{verdict.label} (by their own filter: {verdict.personal})"
     if verdict.reason == "lesson":
         return f"{verdict.label} (as a person taught)"
     if verdict.reason == "rule":
@@ -99,6 +111,8 @@ def _print_evidence(explanation: Explanation) -> None:
     shares += [(f"({name})", share) for name, share in explanation.contributions.items() if share and name != "lessons"]
     rows = [(field, f"{evidence:+.3f}") for field, evidence in [*shares, ("(total)", explanation.total)]]
     print_table(["field", "evidence"], rows)
+    if explanation.is_private:
+        print("\nThis is somebody's private mail. --reveal names its words, and is recorded.")
     if explanation.tokens:
         print()
         tokens = [(token.field, f"{token.evidence:+.3f}", token.token) for token in explanation.tokens]

@@ -49,6 +49,12 @@ def clusters(
             summary = f"{outcome.new} new, {outcome.kept} keep the lesson that they had, {outcome.gone} left the pool"
             print(f"{summary}; {written_to(engine, dry_run)}")
 
+    async def list_pool(engine: Engine) -> tuple[list[Cluster], int]:
+        found, messages = await cluster_pool(engine, engine.name(classifier), k, seed)
+        if await engine.privacy.private_ids([id for each in found for id in each.ids]):
+            await engine.privacy.reveal(login(), "clusters")
+        return found, messages
+
     if teach:
         with_engine(context, lambda engine: teach_cluster(engine, teach[0].strip().lower(), teach[1]))
         return
@@ -56,9 +62,7 @@ def clusters(
         if paths:
             found, messages = cluster(files, k, seed), len({message.id for message in files})
         else:
-            found, messages = with_engine(
-                context, lambda engine: cluster_pool(engine, engine.name(classifier), k, seed)
-            )
+            found, messages = with_engine(context, list_pool)
     _print_clusters(found, messages, json)
 
 

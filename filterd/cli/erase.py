@@ -29,6 +29,8 @@ def erase(
             f"{counted(erased.messages, 'recent message')}, {counted(erased.lessons, 'lesson')} on its mail,"
             f" {counted(erased.authored, 'lesson')} that it gave; {written_to(engine, dry_run)}"
         )
+        if erased.personal:
+            print(f"entries taken out of people's own filters: {erased.personal:,}")
         if not dry_run and not erased.compacted:
             print("Redis would not rewrite its files, so the data stays on its disk until it does")
 

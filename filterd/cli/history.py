@@ -1,13 +1,15 @@
-"""`filterd history`: searches recent mail by id, queue id or address."""
+"""`filterd history` searches recent mail by id, queue id or address, and `reveals` lists what admins have opened."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from filterd.admin.search import SearchResult, search
+from filterd.admin.search import SearchResult, ShownCopy, search
 from filterd.cli.options import Json
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
+from filterd.names import check_time
 
 
 def history(
@@ -25,17 +27,34 @@ def history(
     if json:
         print_json(found)
     elif found:
-        header = ["time", "id", "verdict", "queue id", "sender", "recipients", "subject"]
+        header = ["time", "id", "verdict", "outcome", "queue id", "sender", "recipient", "subject"]
         print_table(header, [row for each in found for row in _history_rows(each)], "<" * len(header))
     else:
         print("no message in the history matches")
 
 
-def _history_rows(found: SearchResult) -> list[list[str]]:
-    verdicts = " ".join(
-        f"{name}={verdict.label}" + (f" (taught {found.lessons[name]})" if name in found.lessons else "")
-        for name, verdict in found.verdicts.items()
-    )
-    first, *others = [[each.queue_id or "-", each.sender or "-", " ".join(each.recipients)] for each in found.arrivals]
-    subject = (found.subject or "")[:50]
-    return [[moment(found.time), found.id, verdicts, *first, subject], *(["", "", "", *row, ""] for row in others)]
+def reveals(
+    context: typer.Context,
+    since: Annotated[str, typer.Option(metavar="TIME", help="From a time: 2027-01-31T09:00, or 2h ago.")] = "366d",
+    json: Json = False,
+) -> None:
+    found = with_engine(context, lambda engine: engine.privacy.reveals.since(check_time(since)))
+    if json:
+        print_json(found)
+    elif found:
+        print_table(["time", "admin", "opened"], [(moment(f.time), f.author, f.what) for f in found], "<<<")
+    else:
+        print("no admin has opened private mail")
+
+
+def _history_rows(found: SearchResult) -> Iterator[list[str]]:
+    """One for each recipient of each arrival."""
+    first, subject = {name: verdict.label for name, verdict in found.verdicts.items()}, (found.subject or "")[:50]
+    for arrival in found.arrivals:
+        for copy in arrival.copies or [ShownCopy(" ".join(arrival.recipients), first, "-", None)]:
+            verdicts = " ".join(
+                f"{name}={label}" + (f" (taught {found.lessons[name]})" if name in found.lessons else "")
+                for name, label in copy.verdicts.items()
+            ) + (f" (personal: {copy.personal})" if copy.personal else "")
+            envelope = arrival.queue_id or "-", arrival.sender or "-", copy.recipient
+            yield [moment(arrival.time or found.time), found.id, verdicts, copy.outcome, *envelope, subject]

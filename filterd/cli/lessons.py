@@ -64,5 +64,7 @@ def rollback(
                 f"{done.forgotten} forgotten, {done.restored} back at an earlier label,"
                 f" {done.unchanged} keep a label that others gave too; {written_to(engine, dry_run)}"
             )
+            if done.personal:
+                print(f"entries taken out of people's own filters: {done.personal:,}")
 
     with_engine(context, run)

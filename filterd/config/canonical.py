@@ -56,6 +56,17 @@ def mail_address(address: str) -> str:
     return local_part.replace('"', "").lower() + "@" + domain_name(domain)
 
 
+def mailbox(name: str) -> str:
+    """An address or a login, without its +tag.
+
+    >>> mailbox("<Desk+EU@Example.org>"), mailbox("Desk")
+    ('desk@example.org', 'desk')
+    """
+    name = name.strip().removeprefix("<").removesuffix(">")
+    local_part, at, domain = mail_address(name).rpartition("@") if "@" in name else (name.lower(), "", "")
+    return (local_part.partition("+")[0] or local_part) + at + domain
+
+
 def network_bits(address: IPv4Address | IPv6Address, host_bits: int = 0) -> str:
     """The IP version and the leading bits. An address is in a network if it starts with the network's bits.
 

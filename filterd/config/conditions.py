@@ -38,6 +38,7 @@ class Kind(StrEnum):
     HEADER = "header"
     SENDER = "sender"
     PROVEN_SENDER = "proven sender"
+    RECIPIENT = "recipient"
     CLIENT = "client"
 
 
@@ -70,9 +71,11 @@ def _parse(prefix: str, text: str, allows: bool) -> Condition:
             return _header(text, allows)
         case Kind.SENDER:
             return _sender(text, allows)
+        case Kind.RECIPIENT:
+            return Condition(Kind.RECIPIENT, address_or_domain(text))
         case Kind.CLIENT:
             return Condition(Kind.CLIENT, _network(text))
-    raise ValueError("has an unknown prefix: use subject:, header:, sender:, client:, or words: for text with a colon")
+    raise ValueError("has an unknown prefix: use subject:, header:, sender:, recipient:, client: or words:")
 
 
 def _phrase(text: str) -> str:
@@ -99,10 +102,14 @@ def _header(text: str, allows: bool) -> Condition:
 
 
 def _sender(text: str, allows: bool) -> Condition:
-    sender = canonical.mail_address(text).removeprefix("@")
-    if not _SENDER.fullmatch(sender):
-        raise ValueError("must name an address or a domain, as in sender:billing@example.org or sender:example.org")
-    return Condition(Kind.PROVEN_SENDER if allows else Kind.SENDER, sender)
+    return Condition(Kind.PROVEN_SENDER if allows else Kind.SENDER, address_or_domain(text))
+
+
+def address_or_domain(text: str) -> str:
+    name = canonical.mail_address(text).removeprefix("@")
+    if not _SENDER.fullmatch(name):
+        raise ValueError("must name an address or a domain, such as billing@example.org or example.org")
+    return name
 
 
 def _network(text: str) -> str:

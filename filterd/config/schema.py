@@ -20,6 +20,7 @@ from filterd.config.doors import (
     SpamdConfig,
     SubmissionConfig,
 )
+from filterd.config.people import PeopleConfig
 from filterd.config.rules import Rules, check_rules
 from filterd.config.values import (
     HAM,
@@ -87,6 +88,7 @@ class SpamConfig(Section):
     preset: ClassVar[str] = "spam"
 
     spam_threshold: Annotated[float, Field(gt=0.5, lt=1)] = 0.95
+    reject_threshold: Annotated[float, Field(gt=0.5, lt=1)] | None = None
     ham_threshold: Annotated[float, Field(ge=0, lt=1)] = 0.2
     min_ham: Annotated[int, Field(ge=0)] = 50
     min_spam: Annotated[int, Field(ge=0)] = 25
@@ -106,6 +108,8 @@ class SpamConfig(Section):
     def _thresholds_in_order(self) -> Self:
         if self.ham_threshold > self.spam_threshold:
             raise ValueError("ham_threshold is above spam_threshold")
+        if (self.reject_threshold or 1) < self.spam_threshold:
+            raise ValueError("reject_threshold is below spam_threshold, and only spam is rejected")
         return self
 
 
@@ -162,6 +166,7 @@ class Config(Section):
     max_message_size: Annotated[Size, Field(gt=0)] = ByteSize(64 * MIB)
     authserv_id: str = ""
     scoring_timeout: Positive = 10
+    people: PeopleConfig = Field(default_factory=PeopleConfig)
     store: StoreConfig = Field(default_factory=StoreConfig)
     history: HistoryConfig = Field(default_factory=HistoryConfig)
     learning: LearningConfig = Field(default_factory=LearningConfig)

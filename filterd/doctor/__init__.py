@@ -8,7 +8,7 @@ from filterd.doctor.account import service_account
 from filterd.doctor.files import check_files
 from filterd.doctor.next_hop import check_next_hops
 from filterd.doctor.ports import check_ports
-from filterd.doctor.result import Result
+from filterd.doctor.result import Result, ok, warning
 from filterd.doctor.spool import check_spool
 from filterd.doctor.store import check_store
 
@@ -20,5 +20,13 @@ def run_checks(config: Config, file: Path | None) -> list[Result]:
         *check_spool(config.spool.path, account),
         *check_ports(config, account),
         *asyncio.run(check_next_hops(config, account)),
+        _check_proof(config),
         *check_store(config),
     ]
+
+
+def _check_proof(config: Config) -> Result:
+    if config.authserv_id.strip():
+        return ok("proof of senders", f"from the Authentication-Results of {config.authserv_id}")
+    found = "there is none, so nobody's rescues or correspondents can make a sender trusted"
+    return warning("proof of senders", found, "set authserv_id to your server's name in Authentication-Results")

@@ -6,27 +6,31 @@ from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Outcome
 from filterd.engine.learning.refit import has_doubled, is_contradicted, restore_model
 from filterd.engine.learning.teaching import Teacher
+from filterd.engine.people.entries import MAX_LISTED, EntryMaker, for_its_message_alone
 from filterd.engine.quality.overview import BASES, KINDS, Detail, Trend
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.status import ClassifierStatus, Status
 from filterd.engine.quality.window import Basis, RuleQuality, Window, rule_quality
 from filterd.engine.scoring.explain import Explanation, deciding_words
-from filterd.engine.scoring.recorder import wait_for_other_workers
+from filterd.engine.scoring.recorder import DELIVERED, wait_for_other_workers
 from filterd.engine.scoring.routing import ROUTED_HEADER, Move, plan_moves, was_routed
-from filterd.engine.scoring.verdict import Classification, Verdict, Verdicts, logit, minimums
+from filterd.engine.scoring.verdict import Classification, Verdict, Verdicts, logit, minimums, shared_verdicts
 from filterd.store.ledger import Lesson, Rank
 from filterd.store.passes import PassReport
 from filterd.store.verdicts import PastVerdict
 
 __all__ = [
     "BASES",
+    "DELIVERED",
     "KINDS",
+    "MAX_LISTED",
     "ROUTED_HEADER",
     "Basis",
     "Classification",
     "ClassifierStatus",
     "Detail",
     "Engine",
+    "EntryMaker",
     "Explanation",
     "InMemoryClassifier",
     "Lesson",
@@ -44,6 +48,7 @@ __all__ = [
     "Verdicts",
     "Window",
     "deciding_words",
+    "for_its_message_alone",
     "has_doubled",
     "is_contradicted",
     "logit",
@@ -54,6 +59,7 @@ __all__ = [
     "restore_model",
     "rule_quality",
     "sample_reader",
+    "shared_verdicts",
     "wait_for_other_workers",
     "was_routed",
 ]

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
@@ -17,10 +17,12 @@ from filterd.engine.learning import bulk, precedence
 from filterd.engine.learning.pool import Pool
 from filterd.engine.learning.precedence import Outcome, Teach
 from filterd.engine.learning.teaching import Teacher
+from filterd.engine.people.filters import PersonalFilters
+from filterd.engine.people.privacy import Privacy
 from filterd.engine.quality.overview import Overview
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.status import Status, classifier_status
-from filterd.engine.scoring.classifier import Query, sample_of
+from filterd.engine.scoring.classifier import sample_of
 from filterd.engine.scoring.explain import Explanation, explain
 from filterd.engine.scoring.recorder import Recorder, wait_for_other_workers
 from filterd.engine.scoring.replica import Replica
@@ -63,10 +65,14 @@ class Engine:
         self.pool = Pool(store, config.history)
         classifiers = config.classifiers.by_name().items()
         self.replicas = {name: Replica(store, name, each, config.authserv_id) for name, each in classifiers}
-        self.recorder = Recorder(self.history, self.counters, [name for name, c in classifiers if follows_threads(c)])
+        self.recorder = Recorder(
+            self.history, self.counters, [name for name, c in classifiers if follows_threads(c)], config.shadow
+        )
+        self.people = PersonalFilters(store, config)
+        self.privacy = Privacy(store, config)
         self.overview = Overview(store, self.replicas, self.recorder, self.status)
-        self._teachers = {name: Teacher(replica, config) for name, replica in self.replicas.items()}
-        self._scorer = Scorer(config, self.replicas, self.counters, self.recorder)
+        self._teachers = {name: Teacher(replica, config, self.people) for name, replica in self.replicas.items()}
+        self._scorer = Scorer(config, self.replicas, self.people, self.counters, self.recorder)
         self.classify = self._scorer.classify
 
     def name(self, typed: str) -> str:
@@ -99,18 +105,22 @@ class Engine:
             self.recorder.add(result)
         return result
 
-    async def explain(self, classifier: str, message: Message, person: str = "") -> Explanation:
+    async def explain(self, classifier: str, message: Message, recipient: str = "", caller: str = "") -> Explanation:
+        """For the `recipient`, or else the `caller` if their own filter has a say, or else its only recipient."""
         name = self.name(classifier)
         if not (usable := self._scorer.usable(name)):
             raise StoreError(f"the counts of {name} are not loaded, or await a refit")
-        envelope = NO_ENVELOPE
+        arrivals: Sequence[Envelope] = [NO_ENVELOPE]
         with suppress(StoreError):  # Rules may turn on the client, which only the history knows.
-            envelope = past.envelopes[0] if (past := await self.history.find(message.id)) else envelope
-        rules = self.replicas[name].rulebook.fired(message.excerpt, envelope)
-        threads = await self._scorer.thread_labels(message, envelope)
-        return explain(
-            name, usable, Query(message, sample_of(message.excerpt, usable.recipe), rules, threads.get(name)), person
+            arrivals = past.arrivals if (past := await self.history.find(message.id)) else arrivals
+        sample, recipients = (
+            sample_of(message.excerpt, usable.recipe),
+            {to for each in arrivals for to in each.recipients},
         )
+        query = await self._scorer.query(name, message, sample, arrivals[0], recipient or caller)
+        if not recipient and not query.preference and len(recipients) == 1:
+            query = await self._scorer.query(name, message, sample, arrivals[0], recipients.pop())
+        return explain(name, usable, query)
 
     async def recall(self, id: str) -> Message:
         """A recent or taught message, by its id."""
@@ -121,7 +131,8 @@ class Engine:
             excerpt = await self._stored_excerpt(id)
         if excerpt is None:
             raise NotFoundError(f"no recent or taught message has the id {id}: give the message itself")
-        return Message(id, excerpt)
+        [message] = await self.privacy.marked([Message(id, excerpt)])
+        return message
 
     async def learn_many(
         self,
@@ -182,6 +193,7 @@ class Engine:
         started = time.time()
         for replica in self.replicas.values():
             await replica.sync()
+        await self.people.sync()
         self.counters.set("synced_at", started)
 
     async def try_sync(self) -> None:

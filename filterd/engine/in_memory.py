@@ -6,22 +6,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from filterd.config.schema import ClassifierConfig, GibbsConfig
+from filterd.config.schema import ClassifierConfig, GibbsConfig, SpamConfig
 from filterd.config.values import SPAM
 from filterd.engine.learning import precedence
 from filterd.engine.learning.refit import has_doubled, is_contradicted
 from filterd.engine.learning.replay import replay
+from filterd.engine.people.entries import EntryMaker, with_report
 from filterd.engine.scoring.classifier import Classifier, Query, first_generation, recipe_for, sample_of
-from filterd.engine.scoring.signals import personal_verdict, site_verdict
+from filterd.engine.scoring.signals import verdict_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.model.arrays import Floats
 from filterd.model.bayes import Sample
+from filterd.model.personal import pack_rows, preference
 from filterd.model.spam_gibbs.state import Delivery, NewMessage, no_pool_rows
 from filterd.rules.rulebook import Rulebook
 from filterd.store.counts import Counted
 from filterd.store.history import from_address
 from filterd.store.ledger import Lesson, Rank
+from filterd.store.people import PersonalEntry
 
 if TYPE_CHECKING:
     from filterd.model.spam_gibbs.run import SpamPassResult
@@ -34,7 +37,7 @@ def sample_reader(config: ClassifierConfig) -> Callable[[Excerpt], Sample]:
 
 
 class InMemoryClassifier:
-    """It refits when the trainer would, and for spam it runs the same Gibbs pass."""
+    """It refits when the trainer would, and for spam it has the same Gibbs pass and personal filters."""
 
     def __init__(
         self,
@@ -48,6 +51,9 @@ class InMemoryClassifier:
         self.last_pass: SpamPassResult | None = None
         self._lessons: dict[str, Lesson] = {}
         self._samples: dict[str, Sample] = {}
+        self._maker = EntryMaker(bytes(32), rulebook.authserv_id if rulebook else "")
+        self._personal: dict[str, list[PersonalEntry]] = {}
+        self._personal_rows: dict[str, bytes] = {}
         self._contradictions = 0
         self._clock = 0
         self._delivered: set[str] = set()
@@ -56,14 +62,21 @@ class InMemoryClassifier:
     def classify(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         rules = self.rulebook.fired(message.excerpt, Envelope()) if self.rulebook else ()
         query = Query(message, self.read(message.excerpt), rules)
-        verdict = personal_verdict(self.classifier, query, site_verdict(self.classifier, query), recipient or "")
+        verdict = site = verdict_of(self.classifier, query)
+        if rows := self._personal_rows.get(recipient or ""):
+            query = query._replace(preference=preference(rows, self._maker.traits(message, query.sample)))
+            verdict = verdict_of(self.classifier, query) if query.preference else site
         if recipient is not None:
-            self._deliver(message, verdict, recipient)
+            self._deliver(message, site if site.label == verdict.label else verdict, recipient)
         with np.errstate(divide="ignore"):
             return verdict, np.log(list(verdict.probabilities.values()))
 
     def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
         id, classifier = message.id, self.classifier
+        if reporter and isinstance(classifier.config, SpamConfig):
+            report = self._maker.report(message, self.read(message.excerpt), label == SPAM, reporter, self._clock)
+            entries = self._personal[reporter] = with_report(self._personal.get(reporter, []), report)
+            self._personal_rows[reporter] = pack_rows(each.row for each in entries)
         if not self._note(label, message, reporter or ADMIN, "report" if reporter else "ruling"):
             return
         sample = self._samples[id]

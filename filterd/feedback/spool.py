@@ -13,12 +13,15 @@ from typing import NoReturn
 
 from filterd.amounts import DAY, HOUR
 from filterd.background import work_on
+from filterd.config.values import HAM, SPAM
 from filterd.engine import Engine
 from filterd.errors import FilterdError, InvalidInputError, NotFoundError, RateLimitError, describe
 from filterd.importers.spool import SpooledReport, SpoolFolder, is_draft
 from filterd.mail.message import Message
 from filterd.mail.reader import read_lesson
 
+# In place of a label: the message was taken out of Trash, which says ham only if that person had junked it.
+RESTORED = "restored"
 POLL = 0.25
 REST_AFTER_FAULT = 2
 LONGEST_HOLD = 60
@@ -85,6 +88,11 @@ class Spool:
             except NotFoundError as error:
                 log.warning("the report %a names an %s", name, error)
                 continue
+            if (classifier, label) == (SPAM, RESTORED):
+                _, entries = await self._engine.people.entries(report.author)
+                if not any(each.id == message.id and each.row.is_spam for each in entries):
+                    continue
+                label = HAM
             with suppress(NotFoundError):  # A folder need not be a label.
                 await teacher.learn(label, message, report.author, "report")
 

@@ -11,7 +11,7 @@ from filterd.mail.decoding import decode_header, decode_text, decode_transfer
 from filterd.mail.html import read_html
 from filterd.mail.mime import Part
 from filterd.mail.quotes import ENCLOSURE, split_reply
-from filterd.mail.urls import find_urls
+from filterd.mail.urls import find_urls, without_queries
 
 TEXT_START_CHARACTERS = 9000
 TEXT_END_CHARACTERS = 3000
@@ -58,8 +58,9 @@ class _VisibleText:
         self._tags_left = MAX_TAGS
 
     def add(self, text: str, plain: str = "") -> None:
+        text = without_queries(text)
         self.words += text.split()
-        self.plain.append(plain or text)
+        self.plain.append(without_queries(plain) or text)
 
     def show(self, part: Part) -> None:
         if not part.children:

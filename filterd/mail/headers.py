@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from filterd.config.conditions import IGNORED_HEADERS
 from filterd.mail.decoding import decode_header
 from filterd.mail.header_block import MAX_HEAD_BYTES, HeaderBlock
+from filterd.mail.urls import without_queries
 
 MAX_HEADERS = 500
 MAX_VALUE_BYTES = 2000
@@ -62,7 +63,7 @@ def _name_and_decoder(written_name: str) -> tuple[str, Callable[[str], str]]:
 
 
 def _text(value: str) -> str:
-    return decode_header(value[:MAX_VALUE_BYTES]).strip()
+    return without_queries(decode_header(value[:MAX_VALUE_BYTES])).strip()
 
 
 def _received(value: str) -> str:

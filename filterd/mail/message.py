@@ -23,8 +23,11 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
+    """It `is_private` if it is somebody's own mail that they did not hand over, so that its text is not to be shown."""
+
     id: str
     excerpt: Excerpt
+    is_private: bool = False
 
 
 class Envelope(msgspec.Struct, frozen=True, array_like=True, gc=False):

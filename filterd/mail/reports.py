@@ -36,6 +36,13 @@ class ReportMail(NamedTuple):
     is_whole: bool
 
 
+class SentMail(NamedTuple):
+    """What a user has written. It `is_forward` if it passes on somebody else's words."""
+
+    message: Message
+    is_forward: bool
+
+
 def read_report(raw: bytes) -> ReportMail:
     root = mime.parse(raw, message_start(raw))
     parts = list(_own_parts(root))
@@ -44,18 +51,23 @@ def read_report(raw: bytes) -> ReportMail:
     return ReportMail(enclosures, next(feedback, None), len(root.walk()) < mime.MAX_PARTS)
 
 
-def read_own_words(raw: bytes) -> Message | None:
-    """The message, if its sender wrote it: not a report, a forward, a redirect, a reply to spam or a robot's mail."""
+def read_sent_mail(raw: bytes) -> SentMail | None:
+    """None for a robot's mail, and for a reply to spam."""
     root = mime.parse(raw, message_start(raw))
-    if any(_is_enclosure(part) or part.media_type == "multipart/report" for part in _own_parts(root)):
+    parts, head = list(_own_parts(root)), root.head
+    if (
+        head.get("auto-submitted").strip().lower() not in ("", "no")
+        or head.get("precedence").strip().lower() in ("auto_reply", "bulk", "junk", "list")
+        or any(map(head.get, ("x-autoreply", "x-autorespond")))
+        or any(part.media_type == "multipart/report" for part in parts)
+    ):
         return None
-    if any(map(root.head.get, _RELAYED_BY)) or root.head.get("auto-submitted").strip().lower() not in ("", "no"):
-        return None
-    subject = decode_header(root.head.get("subject")[: mime.MAX_FIELD_BYTES])
-    if _FORWARD_PREFIX.search(subject) or any(without_filter_tags(piece) != piece for piece in subject.split(":")):
+    subject = decode_header(head.get("subject")[: mime.MAX_FIELD_BYTES])
+    if any(without_filter_tags(piece) != piece for piece in subject.split(":")):
         return None
     message = read_message(raw)
-    return None if _FORWARD_LINE.search(message.excerpt.text) else message
+    marks = _FORWARD_PREFIX.search(subject), _FORWARD_LINE.search(message.excerpt.text)
+    return SentMail(message, any((*marks, *map(_is_enclosure, parts), *map(head.get, _RELAYED_BY))))
 
 
 def _own_parts(part: mime.Part) -> Iterator[mime.Part]:

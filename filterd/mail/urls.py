@@ -12,7 +12,26 @@ _REST = rf"""[!#-&(-;=?-~\w]{{1,{MAX_URL_CHARACTERS}}}"""
 # Each pattern opens with a literal, which is searched for many times faster than a choice of schemes.
 _AFTER_SCHEME = re.compile(rf"://(?i:(?<=(https)...)|(?<=(http)...)|(?<=(ftp)...)){_REST}")
 _BARE_HOST = re.compile(rf"www\.(?<![\w/.@-]....){_REST}")
+MAX_LINK_PATH = 300
+_NOT_IN_A_LINK = re.compile(r'[\s<>"]')
+_LINK_START = re.compile(r"(?i)://|www\.|mailto:|[a-z0-9]\.[a-z]{2,24}(?::\d+)?/")
+# Text in a script without spaces may follow a link directly, so other than ASCII counts only before a further `&`.
+_QUERY = re.compile(r'[?#](?:[!#-;=?-~]|[^\s<>"&]{1,64}&)++')
 _LINK = re.compile(r"(?:https?:|ftp:|mailto:|//|www\.)", re.IGNORECASE)
+
+
+def without_queries(text: str) -> str:
+    """Drops the query and the fragment of every link, since they can hold a secret, such as a password reset's.
+
+    >>> without_queries("Why?No. See https://example.org/reset?key=5#top or example.org/a#b, issue #7.")
+    'Why?No. See https://example.org/reset or example.org/a issue #7.'
+    """
+
+    def kept(query: re.Match[str]) -> str:
+        word = _NOT_IN_A_LINK.split(text[max(0, query.start() - MAX_LINK_PATH) : query.start()])[-1]
+        return "" if len(word) == MAX_LINK_PATH or _LINK_START.search(word) else query[0]
+
+    return _QUERY.sub(kept, text) if "?" in text or "#" in text else text
 
 
 def find_urls(links: Sequence[str], text: str) -> tuple[str, ...]:
@@ -21,7 +40,7 @@ def find_urls(links: Sequence[str], text: str) -> tuple[str, ...]:
     >>> find_urls(["cid:logo", " https://example.org/a "], "See www.example.org, or (HTTP://example.org/b).")
     ('https://example.org/a', 'HTTP://example.org/b', 'www.example.org')
     """
-    linked = ("".join(link[: 2 * MAX_URL_CHARACTERS].split()) for link in links)
+    linked = ("".join(link[: 2 * MAX_URL_CHARACTERS].split()).partition("#")[0].partition("?")[0] for link in links)
     urls: dict[str, None] = {}
     for url in islice(chain(filter(_LINK.match, linked), _spelled_out(text)), _MAX_CANDIDATES):
         urls[url[:MAX_URL_CHARACTERS]] = None

@@ -6,14 +6,26 @@ Spam that is rejected, and a report that cannot be learned now, raise RejectedEr
 import logging
 import re
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 from urllib.parse import quote
 
 from filterd.background import work_on
+from filterd.config.canonical import mailbox
 from filterd.config.values import SPAM
-from filterd.engine import ROUTED_HEADER, Classification, Engine, Move, plan_moves, was_routed
+from filterd.engine import (
+    DELIVERED,
+    ROUTED_HEADER,
+    Classification,
+    Engine,
+    Move,
+    Verdicts,
+    plan_moves,
+    shared_verdicts,
+    was_routed,
+)
 from filterd.errors import FilterdError
 from filterd.feedback.reports import report_labels, teach_report
 from filterd.feedback.sent_mail import teach_later
@@ -37,44 +49,58 @@ class RejectedError(Exception):
 
 
 @dataclass(slots=True)
+class Copy:
+    """One version of the message, for the recipients at these `places` in the envelope."""
+
+    places: Sequence[int]
+    verdicts: Verdicts = field(default_factory=dict)
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    subject_tag: str = ""
+    stamped: Spliced = field(default_factory=lambda: Spliced(b""))
+
+    def apply(self, raw: bytes, shadow: bool) -> None:
+        if self.subject_tag:
+            self.stamped = splice_and_tag(raw, self.headers, self.subject_tag)
+        elif self.headers or has_headers(raw, message_start(raw), len(raw)):
+            self.stamped = splice(raw, self.headers, shadow=shadow)
+        else:
+            self.stamped = Spliced(raw)
+
+
+@dataclass(slots=True)
 class FilteredMessage:
     """What the pipeline has decided. The door applies it, and then calls `finish` exactly once.
 
-    It takes out the verdict headers that the message came with, and applies `headers`, `subject_tag` and `moves`.
+    It takes out the verdict headers that the message came with, and applies the `copies` and the `moves`.
     """
 
     pipeline: "Pipeline"
     envelope: Envelope
     started: float = field(default_factory=time.perf_counter)
     result: Classification | None = None
-    headers: list[tuple[str, str]] = field(default_factory=list)
-    subject_tag: str = ""
+    copies: list[Copy] = field(default_factory=list)
     moves: dict[int, Move] = field(default_factory=dict)
     log_fields: str = ""
     sent_mail: bytes = b""
-    stamped: Spliced = field(default_factory=lambda: Spliced(b""))
 
-    def applied_to(self, raw: bytes) -> Spliced:
-        if self.subject_tag:
-            return splice_and_tag(raw, self.headers, self.subject_tag)
-        if not self.headers and not has_headers(raw, message_start(raw), len(raw)):
-            return Spliced(raw)
-        return splice(raw, self.headers, shadow=self.pipeline.engine.config.shadow)
+    def finish(self, outcome: str, undone: Collection[int] = (), outcomes: Mapping[int, str] = {}) -> None:
+        """Records, counts and logs the message.
 
-    def finish(self, outcome: str, undone: Collection[int] = ()) -> None:
-        """Records, counts and logs the message. `undone` holds the places of recipients whose moves failed."""
-        engine, door = self.pipeline.engine, self.pipeline.door
-        seconds, is_delivered = time.perf_counter() - self.started, outcome in ("delivered", "answered")
-        if self.result:
-            engine.recorder.add(self.result, is_delivered)
+        `undone` holds the places of recipients whose moves failed, and `outcomes` has any that have their own.
+        """
+        engine, door, seconds = self.pipeline.engine, self.pipeline.door, time.perf_counter() - self.started
+        if result := self.result:
+            given = {place: copy.verdicts for copy in self.copies for place in copy.places}
+            places = range(len(result.by_recipient))
+            engine.recorder.add(result, [(given.get(at, result.verdicts), outcomes.get(at, outcome)) for at in places])
         engine.counters.add(("messages", door, outcome))
         engine.counters.observe("message", seconds)
-        fields = self.log_fields
-        for name, places in ("routed", self.moves.keys() - undone), ("fell_back", undone):
-            fields += f" {name}={_causes(self.moves[place] for place in places)}" if places else ""
+        fields = self.log_fields + (f" copies={len(self.copies)}" if self.copies[1:] else "")
+        for name, moved in ("routed", self.moves.keys() - undone), ("fell_back", undone):
+            fields += f" {name}={_causes(self.moves[place] for place in moved)}" if moved else ""
         log_message(door, self.result, self.envelope, outcome, seconds, fields)
-        if self.sent_mail and is_delivered:
-            teach_later(engine, self.sent_mail, self.pipeline.author_of(self.envelope))
+        if self.sent_mail and outcome in DELIVERED:
+            teach_later(engine, self.sent_mail, self.envelope.recipients, self.pipeline.author_of(self.envelope))
 
     def reject(self, code: int, text: str) -> NoReturn:
         self.finish("refused" if code >= 500 else "deferred")
@@ -94,23 +120,31 @@ class Pipeline:
     may_reject: Callable[[Envelope], bool] = lambda _: False
     is_authenticated: bool = False
 
-    async def decide(self, raw: bytes, envelope: Envelope) -> FilteredMessage:
+    async def decide(self, raw: bytes, envelope: Envelope, may_split: bool = False) -> FilteredMessage:
+        """There is one copy, or with `may_split` one for each verdict."""
         message = FilteredMessage(self, envelope)
         author = self.author_of(envelope)
         if not author or await self._take_from_user(message, raw, author):
-            await self._classify(message, raw)
+            await self._classify(message, raw, may_split)
+        else:
+            message.copies = [Copy(range(len(envelope.recipients)))]
         # Mail is routed only once, so that it cannot loop. Stamping takes out the old header, so it is written again.
-        if self.engine.config.has_actions and await work_on(raw, was_routed):
-            message.moves = {}
-            message.headers.append((ROUTED_HEADER, "earlier"))
-        elif message.moves:
-            message.headers.append((ROUTED_HEADER, _causes(message.moves.values())))
+        is_routed = self.engine.config.has_actions and await work_on(raw, was_routed)
+        message.moves = {} if is_routed else message.moves
+        for copy in message.copies:
+            if (
+                causes := "earlier"
+                if is_routed
+                else _causes(message.moves[at] for at in message.moves.keys() & copy.places)
+            ):
+                copy.headers.append((ROUTED_HEADER, causes))
         return message
 
     async def stamp(self, raw: bytes, envelope: Envelope) -> FilteredMessage:
-        """For a door that hands on the message itself, which it finds in `stamped`."""
-        message = await self.decide(raw, envelope)
-        message.stamped = await work_on(raw, message.applied_to)
+        """For a door that hands on the message itself, which it finds in each copy's `stamped`."""
+        message = await self.decide(raw, envelope, may_split=True)
+        for copy in message.copies:
+            await work_on(raw, partial(copy.apply, shadow=self.engine.config.shadow))
         return message
 
     def author_of(self, envelope: Envelope) -> str:
@@ -130,22 +164,33 @@ class Pipeline:
             except (FilterdError, TimeoutError) as cause:
                 log.warning("a report has to wait: %s", str(cause) or "the store is too slow")
                 message.reject(451, "4.3.0 The report cannot be learned now, try again later")
-        elif policy.teach_ham:
+        elif message.envelope.sender:  # Bounces and vacation notices have no sender.
             message.sent_mail = raw
         # Adding a report address to the recipients must not get a user's spam past the filter.
         return policy.filter and not (reported and all(labels))
 
-    async def _classify(self, message: FilteredMessage, raw: bytes) -> None:
+    async def _classify(self, message: FilteredMessage, raw: bytes, may_split: bool) -> None:
         config, envelope = self.engine.config, message.envelope
         message.result = result = await self.engine.scan(raw, envelope, record=False)
-        verdicts = result.verdicts
-        if verdicts[SPAM].label == SPAM and not config.shadow:
-            if self.may_reject(envelope):
-                message.reject(550, f"5.7.1 This message looks like spam (id {result.id})")
-            message.subject_tag = config.classifiers.spam.subject_tag
+        if result.is_sure_spam and not config.shadow and self.may_reject(envelope) and not _must_be_accepted(envelope):
+            message.reject(550, f"5.7.1 This message looks like spam (id {result.id})")
+        if result.site[SPAM].label == SPAM and not config.shadow:
             message.sent_mail = b""
-        message.headers = verdict_headers(result.id, verdicts, config)
-        message.moves = plan_moves(config, verdicts, envelope)
+        groups: dict[object, list[int]] = {}
+        for place, own in enumerate(result.by_recipient):
+            groups.setdefault(may_split and tuple(verdict.label for verdict in own.values()), []).append(place)
+        for places in groups.values():
+            verdicts = shared_verdicts([result.by_recipient[place] for place in places], result.site)
+            tag = config.classifiers.spam.subject_tag if verdicts[SPAM].label == SPAM and not config.shadow else ""
+            message.copies.append(Copy(places, verdicts, verdict_headers(result.id, verdicts, config), tag))
+            moves = plan_moves(config, verdicts, envelope)
+            message.moves |= {place: moves[place] for place in moves.keys() & places}
+
+
+def _must_be_accepted(envelope: Envelope) -> bool:
+    """People must be able to complain of a rejection (RFC 5321 section 4.5.1, RFC 2142 section 4)."""
+    addresses = *envelope.recipients, *envelope.original_recipients
+    return any(mailbox(each).partition("@")[0] in ("postmaster", "abuse") for each in addresses)
 
 
 def _causes(moves: Iterable[Move]) -> str:

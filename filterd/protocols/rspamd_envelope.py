@@ -1,6 +1,7 @@
 """The envelope that a client of rspamd states in its request's headers. A value that makes no sense is left out.
 
-`User` is not read: it is only the client's word that someone logged in.
+Without `Rcpt`, the recipient is the one in `Deliver-To`. rspamd's `User` is not read: it is only the client's word that
+someone logged in.
 """
 
 from collections.abc import Iterable
@@ -18,16 +19,19 @@ def read_envelope(headers: Iterable[tuple[bytes, bytes]]) -> Envelope:
     >>> read_envelope([(b"from", b"<>"), (b"rcpt", b"<a@example.org>"), (b"rcpt", b"b@example.org")]).recipients
     ('a@example.org', 'b@example.org')
     """
-    sender, recipients, queue_id, client = "", [], "", ""
+    sender, recipients, queue_id, client, deliver_to = "", [], "", "", []
     for name, value in headers:
         if name == b"rcpt":
             recipients.append(_text(value))
+        elif name == b"deliver-to":
+            deliver_to = [_text(value)]
         elif name == b"from":
             sender = _text(value)
         elif name == b"queue-id":
             queue_id = _text(value)
         elif name == b"ip":
             client = _ip_address(_text(value))
+    recipients = recipients or deliver_to
     return Envelope(sender, tuple(recipients), ("",) * len(recipients), queue_id, client)
 
 

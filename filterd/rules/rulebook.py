@@ -8,6 +8,7 @@ from typing import NamedTuple
 from filterd.config.canonical import fold, network_bits, words
 from filterd.config.conditions import Condition, Kind
 from filterd.config.rules import Conditions, Rules
+from filterd.config.values import HAM, SPAM
 from filterd.mail.message import Envelope, Excerpt
 from filterd.rules.senders import claimed_senders, proven_sender, with_domains
 
@@ -20,6 +21,11 @@ class Rule(NamedTuple):
     weight: float | None
 
 
+# The test string that every spam filter flags.
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+GTUBE_RULE = Rule("GTUBE", SPAM, None)
+
+
 class Rulebook:
     """
     >>> from filterd.config.rules import RuleConfig
@@ -30,6 +36,8 @@ class Rulebook:
 
     def __init__(self, configs: Rules, labels: Sequence[str], authserv_id: str) -> None:
         self.rules = tuple(Rule(config.name, config.label_among(labels), config.weight) for config in configs)
+        self.authserv_id = authserv_id
+        self._is_for_spam = tuple(labels) == (HAM, SPAM)
         self._conditions = [config.conditions(labels) for config in configs]
         self._matcher = _Matcher(
             (each for lists in self._conditions for listed in lists for each in listed), authserv_id
@@ -37,9 +45,25 @@ class Rulebook:
 
     def fired(self, excerpt: Excerpt, envelope: Envelope) -> tuple[Rule, ...]:
         """The first matching rule that has no weight, alone; or else every weighted rule that matches."""
+        return self.fired_for(excerpt, envelope, [()])[0]
+
+    def fired_for(
+        self, excerpt: Excerpt, envelope: Envelope, recipients: Sequence[Iterable[str]]
+    ) -> list[tuple[Rule, ...]]:
+        """The same for each recipient, who is given as all of their names."""
+        if self._is_for_spam and GTUBE in excerpt.text:
+            return [(GTUBE_RULE,)] * len(recipients)
         if not self.rules:
-            return ()
+            return [()] * len(recipients)
         met = self._matcher.met(excerpt, envelope)
+        if Kind.RECIPIENT not in self._matcher.kinds:
+            return [self._matching(met)] * len(recipients)
+        return [
+            self._matching(met | {Condition(Kind.RECIPIENT, each) for name in names for each in with_domains(name)})
+            for names in recipients
+        ]
+
+    def _matching(self, met: set[Condition]) -> tuple[Rule, ...]:
         matching = [rule for rule, lists in zip(self.rules, self._conditions, strict=True) if _hold(lists, met)]
         return next(((rule,) for rule in matching if rule.weight is None), tuple(matching))
 
@@ -59,7 +83,7 @@ class _Matcher:
             values[condition.kind].add(condition.value)
             if condition.kind is Kind.HEADER:
                 self._by_header[condition.header].add(condition)
-        self._kinds = {kind for kind in Kind if values[kind]}
+        self.kinds = {kind for kind in Kind if values[kind]}
         self._anywhere = _Phrases(values[Kind.WORDS])
         self._in_subject = _Phrases(values[Kind.SUBJECT])
         self._network_lengths = set(map(len, values[Kind.CLIENT]))
@@ -88,10 +112,10 @@ class _Matcher:
                 yield from (condition for condition in conditions if condition.value in text)
 
     def _senders(self, excerpt: Excerpt, envelope: Envelope) -> Iterator[Condition]:
-        if Kind.SENDER in self._kinds:
+        if Kind.SENDER in self.kinds:
             for claimed in claimed_senders(excerpt, envelope):
                 yield from (Condition(Kind.SENDER, name) for name in with_domains(claimed))
-        if Kind.PROVEN_SENDER in self._kinds and (proven := proven_sender(excerpt, self._authserv_id)):
+        if Kind.PROVEN_SENDER in self.kinds and (proven := proven_sender(excerpt, self._authserv_id)):
             yield from (Condition(Kind.PROVEN_SENDER, name) for name in with_domains(proven))
 
     def _networks(self, client: str) -> list[Condition]:

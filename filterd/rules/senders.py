@@ -1,4 +1,4 @@
-"""Who sent a message: the addresses that it claims, and the one that DMARC proves.
+"""Who sent a message: the addresses that it claims, and the one that DMARC or DKIM proves.
 
 Claims are read leniently, so that a malformed From cannot slip past a rule that blocks. Proof is read strictly: a From
 or an Authentication-Results (RFC 8601) that is truncated, malformed or ambiguous proves nothing.
@@ -6,6 +6,9 @@ or an Authentication-Results (RFC 8601) that is truncated, malformed or ambiguou
 
 import re
 from collections.abc import Iterator
+from functools import cache
+
+from publicsuffixlist import PublicSuffixList
 
 from filterd.config.canonical import domain_name, mail_address
 from filterd.mail.headers import CUT
@@ -37,15 +40,19 @@ def claimed_senders(excerpt: Excerpt, envelope: Envelope) -> list[str]:
     return [mail_address(address) for address in claimed[:_MAX_CLAIMED]]
 
 
-def proven_sender(excerpt: Excerpt, authserv_id: str) -> str | None:
-    """The only address of the only From, if the topmost Authentication-Results passes its domain."""
+def proven_sender(excerpt: Excerpt, authserv_id: str, accepts_dkim: bool = False) -> str | None:
+    """The only address of the only From, if the topmost Authentication-Results passes its domain.
+
+    With `accepts_dkim`, a valid signature of that domain will do, unless DMARC has failed.
+    """
     headers = _from_headers(excerpt)
     mailbox = len(headers) == 1 and _ONE_MAILBOX.fullmatch(_without_comments(headers[0]) or "")
     if not mailbox:
         return None
     address = mail_address(mailbox[1] or mailbox[2])
     domain = address.rpartition("@")[2]
-    return address if _dmarc_passed(excerpt.header("authentication-results"), authserv_id, domain) else None
+    results = _our_results(excerpt.header("authentication-results"), authserv_id)
+    return address if _dmarc_passed(results, domain) or (accepts_dkim and _is_signed(results, domain)) else None
 
 
 def with_domains(address: str) -> list[str]:
@@ -71,17 +78,39 @@ def _from_headers(excerpt: Excerpt) -> list[str]:
     return [value for name, value in excerpt.headers if name == "from"]
 
 
-def _dmarc_passed(header: str, authserv_id: str, domain: str) -> bool:
-    """Whether the server of this name wrote the header, and its every DMARC result is a pass for `domain`.
-
-    >>> _dmarc_passed("mx.example.org; dmarc=pass (p=none) header.from=example.org", "mx.example.org", "example.org")
-    True
-    """
+def _our_results(header: str, authserv_id: str) -> list[list[str]]:
+    """The words of each result, if the server of this name wrote the header."""
     server, *results = _statements(_without_comments(header.lower()) or "")
-    if header.endswith(CUT) or not _is_our_server(server, authserv_id):
+    return [] if header.endswith(CUT) or not _is_our_server(server, authserv_id) else list(filter(None, results))
+
+
+def _dmarc_passed(results: list[list[str]], domain: str) -> bool:
+    dmarc = [words for words in results if re.match(r"dmarc[=/]", words[0])]
+    return bool(dmarc) and all(
+        words[0] in ("dmarc=pass", "dmarc/1=pass") and _domains(words, "header.from=") == {domain} for words in dmarc
+    )
+
+
+def _is_signed(results: list[list[str]], domain: str) -> bool:
+    """By a signer in the same registered domain, which is relaxed alignment (RFC 7489 section 3.1.1)."""
+    if any(re.fullmatch(r"dmarc(/1)?=fail", words[0]) for words in results):
         return False
-    dmarc = [words for words in results if words and re.match(r"dmarc[=/]", words[0])]
-    return bool(dmarc) and all(_is_pass(words, domain) for words in dmarc)
+    passes = [words for words in results if words[0] in ("dkim=pass", "dkim/1=pass")]
+    signers = [_domains(words, "header.d=") or _domains(words, "header.i=") for words in passes]
+    return any({*map(registered_domain, names)} == {registered_domain(domain)} for names in signers)
+
+
+def registered_domain(domain: str) -> str:
+    """
+    >>> registered_domain("mail.example.org")
+    'example.org'
+    """
+    return _public_suffixes().privatesuffix(domain) or domain
+
+
+@cache
+def _public_suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
 
 
 def _statements(text: str) -> list[list[str]]:
@@ -100,9 +129,9 @@ def _is_our_server(server: list[str], authserv_id: str) -> bool:
     return bool(server) and _unquoted(server[0]) == authserv_id.strip().lower() != "" and server[1:] in ([], ["1"])
 
 
-def _is_pass(words: list[str], domain: str) -> bool:
-    checked = [word.removeprefix("header.from=") for word in words if word.startswith("header.from=")]
-    return words[0] in ("dmarc=pass", "dmarc/1=pass") and {domain_name(_unquoted(name)) for name in checked} == {domain}
+def _domains(words: list[str], name: str) -> set[str]:
+    values = [_unquoted(word.removeprefix(name)) for word in words if word.startswith(name)]
+    return {domain_name(value.rpartition("@")[2] if name == "header.i=" else value) for value in values}
 
 
 def _unquoted(word: str) -> str:

@@ -26,6 +26,7 @@ from filterd.store.credentials import StoredToken
 from filterd.store.ledger import Lesson, decode_lesson
 from filterd.store.packing import unpack_excerpt, unpack_increment
 from filterd.store.passes import PassReport
+from filterd.store.people import PeopleStore, SavedPeople
 
 FORMAT = 2
 FIRST_LINE = b"filterd backup, format %d\n"
@@ -45,6 +46,7 @@ class Manifest(msgspec.Struct, frozen=True):
     time: float
     tokens: dict[str, StoredToken]
     classifiers: dict[str, SavedClassifier]
+    people: SavedPeople | None = None  # Format 1 has none.
 
 
 class SavedLesson(msgspec.Struct, frozen=True, gc=False):
@@ -157,7 +159,7 @@ async def snapshot(store: Store, classifiers: Collection[str]) -> AsyncIterator[
                 layer or b"",
             )
     named = {name: msgspec.json.decode(token, type=StoredToken) for name, token in fields(tokens).items()}
-    yield Manifest(time.time(), named, saved)
+    yield Manifest(time.time(), named, saved, await PeopleStore(store).save())
     for name, ledger in ledgers.items():
         lessons, increments = map(fields, ledger)
         for ids in batches(lessons, SCAN_STEP):

@@ -13,11 +13,14 @@ from filterd.store.connection import Store
 
 
 class ShownCluster(msgspec.Struct, frozen=True):
+    """It `is_private` if any of its messages is."""
+
     name: str
     time: float
     size: int
     words: tuple[str, ...]
     samples: tuple[str, ...]
+    is_private: bool = True
 
 
 class ShownClusters:

@@ -1,6 +1,6 @@
 """The history: each message's first verdicts and arrivals, its excerpt for a while, and its thread.
 
-An entry is a line of JSON with the first verdicts, then a line for each distinct arrival. Only Python reads the lines.
+An entry is a line of JSON with the first verdicts, then a line for each arrival. Only Python reads the lines.
 An entry changes in one transaction with its search terms, tallies and audit sample, if no other writer came first.
 """
 
@@ -27,29 +27,48 @@ from filterd.store.verdicts import FirstVerdicts, PastVerdict, Tally, count_verd
 FOREVER = 1 << 40
 THREAD_DAYS, THREAD_BYTES = 90, 32 << 20
 MAX_THREAD_SIZE = 32 * 33  # The latest 32 ids, each with a space.
-MAX_ENTRY_SIZE = 65536  # Further arrivals are left out, since each one rewrites the entry.
+MAX_ENTRY_SIZE = 128 << 10  # Further arrivals are left out, since each one rewrites the entry.
 ENTRY_OVERHEAD, TERM_OVERHEAD = 250, 100  # The bytes that Redis spends beside the value.
 MAX_DROPS = 2000  # For each write: more than a batch adds, and few enough not to hold Redis up.
 DROPS_A_CALL = 250
 BYTES_A_CALL = 32 << 10  # Of entries. More would hold up mail, and meet other writers more often.
 
 Term = Literal["queue_id", "sender", "recipient"]
-_decode_envelope = msgspec.json.Decoder(Envelope).decode
 _ADDRESS = re.compile(r"""(?<![^\s<>"(),;:])[^\s<>"(),;:@]++@[^\s<>"(),;:@]++""")
 
 
-class PastMessage(msgspec.Struct, frozen=True):
-    """A history entry, decoded. `author` is the address in `From`.
+class Copy(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One recipient's copy: each classifier's label, the outcome, and what their own filter went by, if anything."""
 
-    `delivered_score` is the spam model's raw score, if that decided where the first arrival was delivered.
+    labels: dict[str, str]
+    outcome: str
+    personal: str | None = None
+
+
+class Arrival(Envelope, frozen=True, array_like=True, gc=False):
+    """One of the times that a message came. Format 1 has the envelope alone.
+
+    `copies` runs beside the recipients, or has one entry if there are none. `delivered_score` is the spam model's raw
+    score, if that decided where the message was delivered.
     """
+
+    time: float | None = None
+    copies: tuple[Copy, ...] = ()
+    is_shadow: bool = False
+    delivered_score: float | None = None
+
+
+class PastMessage(msgspec.Struct, frozen=True):
+    """A history entry, decoded. `author` is the address in `From`, and `verdicts` are the site's first ones."""
 
     id: str
     time: float
     author: str
     verdicts: Mapping[str, PastVerdict]
-    envelopes: list[Envelope]
-    delivered_score: float | None = None
+    arrivals: list[Arrival]
+
+
+_decode_arrival = msgspec.json.Decoder(Arrival).decode
 
 
 class ThreadLabel(NamedTuple):
@@ -60,13 +79,13 @@ class ThreadLabel(NamedTuple):
 class Record(NamedTuple):
     """One arrival of a message, ready to be written. An empty part is left out.
 
-    `verdicts` and `envelope` are lines of its entry. `record` encodes them and `_past_message` decodes them.
+    `verdicts` and `arrival` are lines of its entry. `record` encodes them and `_past_message` decodes them.
     """
 
     id: str
     time: float
     verdicts: bytes = b""
-    envelope: bytes = b""
+    arrival: bytes = b""
     excerpt: bytes = b""
     thread_keys: str = ""
 
@@ -81,16 +100,14 @@ class History:
         id: str,
         excerpt: Excerpt | None,
         verdicts: Mapping[str, PastVerdict],
-        envelope: Envelope,
+        arrival: Arrival,
         thread_keys: Sequence[str],
-        arrived: float | None = None,
-        delivered_score: float | None = None,
     ) -> Record:
-        now = arrived or time.time()
+        now = arrival.time or time.time()
         packed = pack_excerpt(excerpt) if excerpt is not None and self._config.excerpts_max_size else b""
         author = from_address(excerpt) if excerpt else ""
-        first = FirstVerdicts(time=now, author=author, delivered_score=delivered_score, verdicts=verdicts)
-        return Record(id, now, msgspec.json.encode(first), msgspec.json.encode(envelope), packed, " ".join(thread_keys))
+        first = FirstVerdicts(time=now, author=author, verdicts=verdicts)
+        return Record(id, now, msgspec.json.encode(first), msgspec.json.encode(arrival), packed, " ".join(thread_keys))
 
     def pool_record(self, message: Message) -> Record:
         return Record(message.id, time.time(), excerpt=pack_excerpt(message.excerpt))
@@ -104,7 +121,7 @@ class History:
         for record in records:
             if record.verdicts:
                 arrivals[record.id].append(record)
-        for some in _chunks({id: sum(len(each.envelope) for each in own) for id, own in arrivals.items()}):
+        for some in _chunks({id: sum(len(each.arrival) for each in own) for id, own in arrivals.items()}):
             while not await self._update(some, lambda id, entry: _with_arrivals(entry, arrivals[id])):
                 pass
         expired, excess, oldest = await self._write_excerpts_and_threads(records)
@@ -238,8 +255,8 @@ def from_address(excerpt: Excerpt) -> str:
 
 def _past_message(id: str, entry: bytes) -> PastMessage:
     first = first_verdicts(entry)
-    envelopes = [_decode_envelope(line) for line in entry.split(b"\n")[1:]]
-    return PastMessage(id, first.time, first.author, first.verdicts, envelopes, first.delivered_score)
+    arrivals = [_decode_arrival(line) for line in entry.split(b"\n")[1:]]
+    return PastMessage(id, first.time, first.author, first.verdicts, arrivals)
 
 
 def _with_arrivals(entry: bytes, records: Sequence[Record]) -> bytes:
@@ -252,9 +269,9 @@ def _with_arrivals(entry: bytes, records: Sequence[Record]) -> bytes:
             if len(verdicts) > len(first.verdicts):
                 first = msgspec.structs.replace(first, verdicts=verdicts)
                 first_line = msgspec.json.encode(first)
-        if size < MAX_ENTRY_SIZE and record.envelope not in arrivals:
-            arrivals.append(record.envelope)
-            size += 1 + len(record.envelope)
+        if size < MAX_ENTRY_SIZE and record.arrival not in arrivals:
+            arrivals.append(record.arrival)
+            size += 1 + len(record.arrival)
     return b"\n".join([first_line, *arrivals])
 
 
@@ -289,7 +306,7 @@ def _index_members(id: str, entry: bytes) -> set[bytes]:
         return set()
     past = _past_message(id, entry)
     terms: set[tuple[Term, str]] = {("sender", past.author)}
-    for each in past.envelopes:
+    for each in past.arrivals:
         terms |= {("queue_id", each.queue_id), ("sender", each.sender)}
         terms.update(("recipient", to) for to in each.recipients + each.original_recipients[: len(each.recipients)])
     suffix = b"%010d%b" % (past.time, id.encode())

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from filterd.amounts import HOUR, counted
 from filterd.errors import FrozenError, RateLimitError
 from filterd.model.bayes import Increment
+from filterd.names import SPAMD_AUTHORS
 from filterd.sequences import batches
 from filterd.store import keys
 from filterd.store.connection import SCAN_STEP, Check, Command, Store, Writes, script
@@ -26,13 +27,24 @@ Rank = Literal["report", "bulk", "ruling"]
 
 
 class Lesson(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """The label that someone gave a message. `replaced` holds the earlier lessons that gave way to this one."""
+    """The label that someone gave a message. `replaced` holds the earlier lessons that gave way to this one.
+
+    `person` is the author's one name, where a report's author has several. It `is_private` if its message was not
+    handed over with it; format 1 does not say.
+    """
 
     label: str
     author: str
     time: float
     rank: Rank = "bulk"
     replaced: tuple["Lesson", ...] = ()
+    person: str = ""
+    is_private: bool | None = None
+
+    @property
+    def reporter(self) -> str:
+        """Whose record it is on. Any client of spamd can claim any user, so they all count as one."""
+        return SPAMD_AUTHORS if self.author.startswith(SPAMD_AUTHORS) else self.person or self.author.casefold()
 
 
 class Entry(NamedTuple):

@@ -51,7 +51,6 @@ class FirstVerdicts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=Tru
 
     time: float
     author: str
-    delivered_score: float | None = None
     verdicts: Mapping[str, PastVerdict]
 
 

@@ -29,9 +29,9 @@ from filterd.errors import (
 from filterd.protocols.http.exchange import refusal
 from filterd.web.rendering import assets, link, templates
 from filterd.web.request import COOKIE, MAX_FORM, Page, PageRequest
-from filterd.web.views import clusters, jobs, lessons, messages, overview, review, sign_in
+from filterd.web.views import clusters, jobs, lessons, messages, overview, people, review, sign_in
 
-PAGES = [page for part in (sign_in, overview, review, messages, clusters, lessons, jobs) for page in part.PAGES]
+PAGES = [page for part in (sign_in, overview, people, review, messages, clusters, lessons, jobs) for page in part.PAGES]
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

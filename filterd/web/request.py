@@ -84,6 +84,9 @@ class PageRequest:
     async def render(self, template: str, status_code: int = 200, /, **values: object) -> Response:
         return await render(template, status_code, request=self, **values)
 
+    async def has_opened(self, what: str) -> bool:
+        return self.caller.may("admin") and what in await self.engine.privacy.open_to(self.caller.name)
+
     async def teach(self, message: Message) -> None:
         """Teaches the form's label: as a ruling if an admin posted it, and otherwise as a report."""
         rank: Rank = "ruling" if self.caller.may("admin") else "report"

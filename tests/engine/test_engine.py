@@ -63,8 +63,8 @@ async def test_a_fault_in_parsing_delivers_the_message_unscored_and_logs_no_text
 
     monkeypatch.setattr("filterd.mail.mime.parse", fail)
     passage = await pass_through(engine, "smtp", b"X-Spam-Flag: YES\r\nSubject: private\r\n\r\nwords\r\n", Envelope())
-    assert b"X-Filterd-Spam: unscored\r\n" in bytes(passage.stamped)
-    assert bytes(passage.stamped).endswith(b"required=5.0\r\nSubject: private\r\n\r\nwords\r\n")
+    assert b"X-Filterd-Spam: unscored\r\n" in bytes(passage.copies[0].stamped)
+    assert bytes(passage.copies[0].stamped).endswith(b"required=5.0\r\nSubject: private\r\n\r\nwords\r\n")
     assert engine.counters.total(("verdicts", "spam", "unscored")) == 1
     assert "ValueError" in caplog.text
     assert "private" not in caplog.text

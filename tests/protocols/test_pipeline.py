@@ -37,11 +37,11 @@ async def send(engine, raw, *recipients, user="reader", outcome="answered"):
     passed = await pass_through(engine, "milter", raw, envelope)
     passed.finish(outcome)
     await asyncio.gather(*sent_mail._waiting)
-    return bytes(passed.stamped)
+    return bytes(passed.copies[0].stamped)
 
 
 async def handed_on(engine, door, raw, envelope):
-    return bytes((await pass_through(engine, door, raw, envelope)).stamped)
+    return bytes((await pass_through(engine, door, raw, envelope)).copies[0].stamped)
 
 
 async def taught(engine):

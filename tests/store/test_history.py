@@ -2,6 +2,7 @@ import asyncio
 import time
 
 from filterd.mail.message import Envelope
+from filterd.store.history import Arrival
 from filterd.store.verdicts import PastVerdict
 from tests.support.engines import open_engine, read, train
 from tests.support.messages import message
@@ -23,7 +24,7 @@ async def test_a_message_counts_once_with_its_first_verdict_and_keeps_each_envel
     await pass_all(engine, "spam", [99, 99], "B2")
     assert await tally(engine) == {("unsure", None): 1}
     past = await engine.history.find(read("spam", 99).id)
-    assert (past.verdicts["spam"].label, [envelope.queue_id for envelope in past.envelopes]) == ("unsure", ["A1", "B2"])
+    assert (past.verdicts["spam"].label, [envelope.queue_id for envelope in past.arrivals]) == ("unsure", ["A1", "B2"])
 
 
 async def test_the_tally_follows_lessons_as_they_are_taught_moved_and_forgotten(engine):
@@ -81,7 +82,7 @@ async def test_a_verdict_that_was_only_looked_up_is_no_measure(engine):
 async def test_a_later_arrival_adds_the_verdict_of_another_classifier(engine):
     spam, route = PastVerdict("ham", {"ham": 0.75}, 0.25), PastVerdict("billing", {"billing": 0.5}, 0.5)
     for verdicts in ({"spam": spam}, {"route": route, "spam": route}):
-        await engine.history.write([engine.history.record("1" * 32, None, verdicts, Envelope("}}\n@example.org"), ())])
+        await engine.history.write([engine.history.record("1" * 32, None, verdicts, Arrival("}}\n@example.org"), ())])
     assert (await engine.history.find("1" * 32)).verdicts == {"spam": spam, "route": route}
     assert (await engine.history.tally("spam")).loss == {("ham", None): 0.415}
     assert (await engine.history.tally("route")).loss == {("billing", None): 1}
@@ -92,17 +93,17 @@ async def test_workers_and_a_teacher_that_race_count_each_message_once(engine):
 
     async def arrive(queue):
         for each in messages:
-            await engine.history.write([engine.history.record(each.id, None, verdicts, Envelope(queue_id=queue), ())])
+            await engine.history.write([engine.history.record(each.id, None, verdicts, Arrival(queue_id=queue), ())])
 
     await asyncio.gather(*map(arrive, "ABC"), *(engine.teacher("spam").learn("spam", m, "desk") for m in messages))
     assert await tally(engine) == {("ham", "spam"): 20}
-    assert [len(past.envelopes) for past in await engine.history.find_all([each.id for each in messages])] == [3] * 20
+    assert [len(past.arrivals) for past in await engine.history.find_all([each.id for each in messages])] == [3] * 20
 
 
 async def test_a_smaller_budget_drops_no_more_than_it_must(redis_server):
     verdicts, many = {"spam": PastVerdict("ham", {"ham": 1}, 0)}, tuple(f"{n}@example.org" for n in range(200))
     async with open_engine(redis_server.url) as engine:
-        envelopes = [Envelope(recipients=many if n < 10 else many[:1]) for n in range(200)]
+        envelopes = [Arrival(recipients=many if n < 10 else many[:1]) for n in range(200)]
         await engine.history.write(
             [engine.history.record(f"{n:032x}", None, verdicts, e, ()) for n, e in enumerate(envelopes)]
         )

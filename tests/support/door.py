@@ -10,6 +10,7 @@ from filterd.config.doors import RelayConfig
 from filterd.engine.scoring.routing import Move
 from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
+from filterd.protocols.pipeline import Copy
 from filterd.protocols.smtp.door import MailDoor
 
 HELLO = b"Subject: hello\r\n\r\nHello.\r\n"
@@ -69,11 +70,11 @@ class Client:
 
 @dataclass
 class Stamped:
-    stamped: Spliced
+    copies: list[Copy]
     outcomes: list[str]
     moves: dict[int, Move] = field(default_factory=dict)
 
-    def finish(self, outcome: str, undone: set[int]) -> None:
+    def finish(self, outcome: str, undone: set[int], outcomes: dict[int, str]) -> None:
         self.outcomes.append(outcome)
 
 
@@ -111,7 +112,9 @@ class Door:
 
     async def stamp(self, raw: bytes, envelope: Envelope) -> Stamped:
         self.envelopes.append(envelope)
-        return Stamped(Spliced(STAMP, memoryview(raw)), self.outcomes, self.moves)
+        return Stamped(
+            [Copy(range(len(envelope.recipients)), stamped=Spliced(STAMP, memoryview(raw)))], self.outcomes, self.moves
+        )
 
     async def connect(self) -> Client:
         if self.is_unix:

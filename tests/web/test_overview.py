@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from filterd.amounts import DAY, HOUR
 from filterd.engine.quality.health import SPAM_TARGETS
-from filterd.mail.message import Envelope
 from filterd.model.quality import ratio, with_interval
+from filterd.store.history import Arrival
 from filterd.store.verdicts import PastVerdict
 from filterd.web import charts
 from tests.support.dashboard import open_dashboard
@@ -22,7 +22,7 @@ from tests.support.messages import lessons, message
 async def record(engine, topic, verdict, seeds, age=0):
     """Mail that got that verdict some time ago."""
     messages, verdicts = [read(topic, seed) for seed in seeds], {"spam": PastVerdict(verdict, {verdict: 1}, 0)}
-    records = [engine.history.record(each.id, each.excerpt, verdicts, Envelope(), ()) for each in messages]
+    records = [engine.history.record(each.id, each.excerpt, verdicts, Arrival(), ()) for each in messages]
     then = time.time() - age
     await engine.history.write(
         [each._replace(time=then, verdicts=each.verdicts.replace(b"%r" % each.time, b"%r" % then)) for each in records]
@@ -129,7 +129,7 @@ async def test_a_router_is_not_called_well_before_it_has_decided_anything(redis_
         for label in route["labels"]:
             await engine.teacher("route").learn(label, read(label, 1), "postmaster")
         verdicts = {"route": PastVerdict("unsure", {"billing": 0.5, "support": 0.5}, 0)}
-        await engine.history.write([engine.history.record(mail.id, mail.excerpt, verdicts, Envelope(), ())])
+        await engine.history.write([engine.history.record(mail.id, mail.excerpt, verdicts, Arrival(), ())])
         await engine.overview.publish()
         assert (await engine.overview.summary()).healths["route"].headline == "Not measured yet"
 

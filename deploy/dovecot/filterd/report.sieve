@@ -34,6 +34,8 @@ if allof (environment :is "imap.cause" "COPY", environment :matches "vnd.dovecot
     set :lower "lower_from" "${1}";
     if anyof (string :regex "${lower_from}" "(^|[./])(${junk})([./]|$)", specialuse_exists "${from}" "\\Junk") {
         set "was_junk" "yes";
+    } elsif anyof (string :regex "${lower_from}" "(^|[./])(${trash})([./]|$)", specialuse_exists "${from}" "\\Trash") {
+        set "was_trash" "yes";
     }
 }
 
@@ -47,6 +49,16 @@ if anyof (string :regex "${lower_to}" "(^|[./])(${junk})([./]|$)", specialuse_ex
 # Any other upload, such as a draft or an import, corrects nothing.
 if not environment :is "imap.cause" "COPY" {
     stop;
+}
+
+# Mail may come back from Junk by way of Trash. Its header shows whether filterd had filed it there, and filterd knows
+# whether the user had.
+if string :is "${was_trash}" "yes" {
+    if header :is "X-Spam-Flag" "YES" {
+        set "was_junk" "yes";
+    } else {
+        pipe :copy "filterd-report" ["${user}", "spam", "restored"];
+    }
 }
 
 if string :regex "${lower_to}" "(^|[./])${teams}[./]([^./]+)$" {

@@ -174,7 +174,8 @@ def _are_among(absorbed: PoolRows, ids: set[str]) -> NDArray[np.bool_]:
 
 
 def _delivery(past: PastMessage) -> Delivery | None:
-    if past.delivered_score is None:
-        return None
-    mailbox = " ".join(sorted(past.envelopes[0].recipients))
-    return Delivery(past.delivered_score, past.verdicts[SPAM].label == SPAM, mailbox, past.author)
+    for arrival in past.arrivals:
+        if arrival.delivered_score is not None:
+            is_flagged, mailbox = arrival.copies[0].labels[SPAM] == SPAM, " ".join(sorted(arrival.recipients))
+            return Delivery(arrival.delivered_score, is_flagged, mailbox, past.author)
+    return None

@@ -9,7 +9,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from filterd.names import person_of
 from filterd.store.ledger import Lesson
 
 MAX_CHAIN = 16
@@ -91,7 +90,7 @@ def _outranks(lesson: Lesson, other: Lesson) -> bool:
 
 def _shortened(lessons: list[Lesson]) -> list[Lesson]:
     """Past MAX_CHAIN, drops the earliest lesson of whoever gave the most, since a later one has replaced it."""
-    authors = [(person_of(lesson.author), lesson.rank) for lesson in lessons]
+    authors = [(lesson.reporter, lesson.rank) for lesson in lessons]
     [(busiest, times)] = Counter(authors).most_common(1)
     if len(lessons) > MAX_CHAIN and times > 1:
         del lessons[max(at for at, author in enumerate(authors) if author == busiest)]

@@ -10,9 +10,11 @@ from functools import partial
 from typing import NamedTuple
 
 from filterd.config.schema import Config
+from filterd.config.values import SPAM
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
 from filterd.engine.learning.refit import refit
+from filterd.engine.people.filters import PersonalFilters
 from filterd.engine.scoring.classifier import Classifier, claims_of, sample_of
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.routing import follows_threads, own_thread_keys
@@ -45,7 +47,8 @@ class _AwaitsRefitError(Exception):
 class Teacher:
     """Makes every change to one classifier's lessons."""
 
-    def __init__(self, replica: Replica, config: Config) -> None:
+    def __init__(self, replica: Replica, config: Config, people: PersonalFilters) -> None:
+        self._people = people
         self.ledger = Ledger(replica.store, replica.name)
         self.replica = replica
         self._history = History(replica.store, config.history)
@@ -63,9 +66,15 @@ class Teacher:
     async def learn(
         self, label: str, message: Message, author: str, rank: Rank = "ruling", how: Teach = precedence.teach
     ) -> Outcome:
-        """Counts the lesson at once."""
+        """Counts the lesson at once. A report of spam or ham also enters its author's own filter."""
         [outcome] = await self._learn([(label, message)], author, rank, how, at_once=True)
+        if rank == "report" and self.replica.name == SPAM:
+            await self._people.add_reports([(self._lesson(label, message, author, rank), message)])
         return outcome
+
+    async def learn_if_untaught(self, label: str, message: Message, author: str) -> None:
+        """A report that its author did not mean to give, such as of the mail that they send."""
+        await self._learn([(label, message)], author, "report", precedence.teach_if_untaught, at_once=True)
 
     async def learn_later(
         self, lessons: Sequence[tuple[str, Message]], author: str, how: Teach = precedence.teach
@@ -73,7 +82,18 @@ class Teacher:
         """Stores lessons for the next refit to count, which is far cheaper for Redis."""
         return await self._learn(lessons, author, "bulk", how, at_once=False)
 
-    async def forget(self, ids: Iterable[str]) -> list[Outcome]:
+    async def forget(self, ids: Sequence[str]) -> list[Outcome]:
+        forgotten = set(ids)
+        if self.replica.name == SPAM and forgotten:
+            lessons = [
+                each
+                for entry in await self.ledger.entries(list(forgotten))
+                if entry
+                for each in precedence.chain(entry.lesson)
+            ]
+            await self._people.remove(
+                lambda _, entry: entry.id in forgotten, {each.author for each in lessons if each.rank == "report"}
+            )
         return await self._apply([_Revision(id, precedence.forget) for id in ids], at_once=True)
 
     async def withdraw(self, id: str, author: str) -> Outcome:
@@ -82,6 +102,8 @@ class Teacher:
             id, partial(precedence.take_back, lambda lesson: (lesson.author, lesson.rank) == (author, "report"))
         )
         [outcome] = await self._apply([revision], at_once=True, gate=Gate(author, self._rate_limit))
+        if self.replica.name == SPAM:
+            await self._people.remove(lambda _, entry: (entry.id, entry.author) == (id, author), [author])
         return outcome
 
     async def retract(self, id: str, author: str) -> Outcome:
@@ -109,8 +131,18 @@ class Teacher:
 
     async def refit(self, unless_after: str = "", keep_guesses: bool = True) -> Generation:
         """What Gibbs passes taught the spam classifier outlasts a refit, unless they are switched off."""
+        if self.replica.name == SPAM and not (await self.replica.state()).generation.recipe.weighs_reports:
+            await self.fill_personal_filters()
         generation = await refit(self.replica, unless_after, keep_guesses and self._keeps_guesses)
         return await self.refit() if await self._respell() else generation
+
+    async def fill_personal_filters(self) -> None:
+        """From the reports in the ledger, since format 1 has no personal filters. It is harmless to repeat."""
+        reported = {id: lesson for id, lesson in (await self.ledger.lessons()).items() if _reports(lesson)}
+        taught = await self.ledger.taught_excerpts(self.replica.config.labels, reported)
+        messages = {id: Message(id, unpack_excerpt(each.packed_excerpt)) for id, each in taught.items()}
+        reports = [(report, messages[id]) for id in taught for report in _reports(reported[id])]
+        await self._people.add_reports(sorted(reports, key=lambda each: each[0].time))
 
     async def refit_if_outdated(self) -> None:
         """After a change of configuration or release. A command calls it, since no trainer may be running."""
@@ -128,7 +160,7 @@ class Teacher:
         self, lessons: Sequence[tuple[str, Message]], author: str, rank: Rank, how: Teach, *, at_once: bool
     ) -> list[Outcome]:
         revisions = [
-            _Revision(each.id, partial(how, Lesson(self.label(label), author, time.time(), rank)), each.excerpt)
+            _Revision(each.id, partial(how, self._lesson(label, each, author, rank)), each.excerpt)
             for label, each in lessons
         ]
         gate = Gate(author, self._rate_limit if rank == "report" else 0)
@@ -138,6 +170,12 @@ class Teacher:
             for some in batches(threaded, EDITS_A_CALL):
                 await self._history.write([self._history.thread_record(id, keys) for id, keys in some])
         return outcomes
+
+    def _lesson(self, label: str, message: Message, author: str, rank: Rank) -> Lesson:
+        person = self._people.person(author) if rank == "report" else author
+        return Lesson(
+            self.label(label), author, time.time(), rank, (), "" if person == author else person, message.is_private
+        )
 
     async def _apply(self, revisions: Sequence[_Revision], *, at_once: bool, gate: Gate | None = None) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
@@ -180,6 +218,11 @@ class Teacher:
         applied = await self.ledger.apply(classifier.generation.origin, edits.values(), gate)
         failed = {at for at, is_done in zip(edits, applied, strict=True) if not is_done}
         return {at: outcome for at, outcome in outcomes.items() if at not in failed}
+
+
+def _reports(lesson: Lesson) -> list[Lesson]:
+    """Each author's latest."""
+    return list({each.author: each for each in precedence.chain(lesson)[::-1] if each.rank == "report"}.values())
 
 
 def _edit(

@@ -19,9 +19,9 @@ from filterd.model.arrays import softmax
 from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
 from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
 from filterd.model.fitting import increment_of, spam_log_odds
+from filterd.model.personal import Preference
 from filterd.model.router_gibbs.layer import Layer
 from filterd.model.spam_gibbs.state import Guesses
-from filterd.names import person_of
 from filterd.rules.rulebook import Rule
 from filterd.store.counts import Counted, Fitness, Generation, Recipe
 from filterd.store.history import ThreadLabel
@@ -53,8 +53,8 @@ def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
         return None
     lessons, reports = (lesson, *lesson.replaced), dict[str, Report]()
     for each in lessons:
-        if each.rank == "report":
-            reports.setdefault(person_of(each.author), Report(recipe.labels.index(each.label), each.time))
+        if each.rank == "report" and not any(_may_be_one(each.reporter, other) for other in reports):
+            reports[each.reporter] = Report(recipe.labels.index(each.label), each.time)
     if not reports:
         return None
     for admins in (each for each in lessons if each.rank != "report"):
@@ -65,13 +65,22 @@ def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
     return Claims(reports)
 
 
+def _may_be_one(name: str, other: str) -> bool:
+    """A login and an address that differ only by the domain must not count as two people who agree."""
+    return name in (other, other.partition("@")[0]) or other == name.partition("@")[0]
+
+
 class Query(NamedTuple):
-    """A message as one classifier sees it: its slots, the rules that it fires, and its thread's label."""
+    """A message as one classifier sees it: its slots, the rules that it fires, and its thread's label.
+
+    For one recipient, it also has what their own filter says.
+    """
 
     message: Message
     sample: Sample
     rules: Sequence[Rule] = ()
     thread: ThreadLabel | None = None
+    preference: Preference | None = None
 
 
 class Classifier:
@@ -122,14 +131,11 @@ class Classifier:
     def sample(self, tokens: TokenSet) -> Sample:
         return Sample(*tokens.slots(self.recipe.fields, self.recipe.bits))
 
-    def taught_label(self, id: str, person: str = "") -> str | None:
-        """The label of this very message's lesson. A report of spam or ham holds only for the `person` who made it."""
-        if not (increment := self.increments.get(id)):
-            return None
-        if not increment.claims or increment.claims.admin_decides:
-            return self.recipe.labels[increment.label]
-        report = increment.claims.reports.get(person.casefold())
-        return self.recipe.labels[report.label] if report else None
+    def taught_label(self, id: str) -> str | None:
+        """The label of a lesson that decides this very message for everyone, which a report of spam or ham does not."""
+        increment = self.increments.get(id)
+        decides = increment and (not increment.claims or increment.claims.admin_decides)
+        return self.recipe.labels[increment.label] if increment and decides else None
 
     def bayes_scores(self, sample: Sample, with_guesses: bool = True) -> NDArray[np.float64]:
         """A logit for each label, from the counts and the prior."""

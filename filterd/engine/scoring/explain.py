@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from filterd.engine.scoring.classifier import Classifier, Query, sample_of
-from filterd.engine.scoring.signals import personal_verdict, score, site_verdict
+from filterd.engine.scoring.signals import score, verdict_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.features.alphabet import EDGE
 from filterd.features.tokenizer import name_slots
@@ -36,7 +36,7 @@ class Explanation(msgspec.Struct, frozen=True):
     """Evidence is in natural log-odds of `favoured` over `against`, the model's two likeliest labels.
 
     The `contributions` add up to `total`. That of the lessons is split into `fields` and `bias`. A token's evidence
-    includes what the pool has taught of it.
+    includes what the pool has taught of it. No token is named if the message `is_private`.
 
     `verdict` can differ from `favoured`: see its reason.
     """
@@ -54,9 +54,10 @@ class Explanation(msgspec.Struct, frozen=True):
     rules: list[FiredRule]
     fields: dict[str, float]
     tokens: list[TokenEvidence]
+    is_private: bool
 
 
-def explain(name: str, classifier: Classifier, query: Query, person: str) -> Explanation:
+def explain(name: str, classifier: Classifier, query: Query) -> Explanation:
     recipe, message, sample = classifier.recipe, query.message, query.sample
     scores, by_signal = score(classifier, query)
     first, second = np.argsort(-scores, kind="stable")[:2]
@@ -67,12 +68,13 @@ def explain(name: str, classifier: Classifier, query: Query, person: str) -> Exp
     field_of = np.repeat(np.arange(len(recipe.fields)), sample.sizes)
     by_field = np.bincount(field_of, taught_evidence, len(recipe.fields))
     texts = name_slots(message.excerpt, recipe.fields, recipe.bits)
-    strongest = [at for at in np.argsort(-np.abs(evidence), kind="stable")[:TOKENS_SHOWN] if abs(evidence[at]) > 1e-9]
+    shown = 0 if message.is_private else TOKENS_SHOWN
+    strongest = [at for at in np.argsort(-np.abs(evidence), kind="stable")[:shown] if abs(evidence[at]) > 1e-9]
     contributions = {signal: float(each[first] - each[second]) for signal, each in by_signal.items()}
     return Explanation(
         id=message.id,
         classifier=name,
-        verdict=personal_verdict(classifier, query, site_verdict(classifier, query), person),
+        verdict=verdict_of(classifier, query),
         favoured=recipe.labels[first],
         against=recipe.labels[second],
         total=float(scores[first] - scores[second]),
@@ -83,6 +85,7 @@ def explain(name: str, classifier: Classifier, query: Query, person: str) -> Exp
         rules=[FiredRule(rule.name, rule.label, rule.weight) for rule in query.rules],
         fields=dict(zip(recipe.fields, map(float, by_field), strict=True)),
         tokens=[TokenEvidence(recipe.fields[field_of[at]], texts[at], float(evidence[at])) for at in strongest],
+        is_private=message.is_private,
     )
 
 

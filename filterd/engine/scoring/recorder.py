@@ -12,13 +12,17 @@ from contextlib import suppress
 from itertools import islice
 from typing import NoReturn
 
+from msgspec.structs import asdict
+
+from filterd.config.values import SPAM
 from filterd.counters import Counters
 from filterd.engine.scoring.routing import own_thread_keys
-from filterd.engine.scoring.verdict import Classification
+from filterd.engine.scoring.verdict import Classification, Verdicts
 from filterd.errors import StoreError, describe
-from filterd.store.history import History, Record
+from filterd.store.history import Arrival, Copy, History, Record
 from filterd.store.verdicts import PastVerdict
 
+DELIVERED = ("delivered", "answered")
 INTERVAL = 0.25
 BATCH = 200
 MAX_WAITING_BYTES = 24 << 20
@@ -32,21 +36,23 @@ async def wait_for_other_workers() -> None:
 
 
 class Recorder:
-    def __init__(self, history: History, counters: Counters, threaded: Collection[str]) -> None:
+    def __init__(self, history: History, counters: Counters, threaded: Collection[str], is_shadow: bool) -> None:
         """`threaded` names the classifiers that follow threads."""
         self.history = history
         self._threaded = threaded
+        self._is_shadow = is_shadow
         self._counters = counters
         self._waiting: deque[Record] = deque()
         self._waiting_bytes = 0
         self._flushing = asyncio.Lock()
 
-    def add(self, result: Classification, is_delivered: bool = True) -> None:
+    def add(self, result: Classification, copies: Sequence[tuple[Verdicts, str]] = ()) -> None:
+        """`copies` has the verdicts that each recipient got, and the outcome. By default, a client was answered."""
         if self._waiting_bytes > MAX_WAITING_BYTES:
             self._counters.add("history_dropped")
             return
         try:
-            record = self._record(result, is_delivered)
+            record = self._record(result, copies or [(result.verdicts, "answered")] * len(result.by_recipient))
         except Exception as fault:  # Delivery matters more than its record.
             self._counters.add("history_dropped")
             log.error("id=%s is not in the history after %s", result.id, describe(fault))
@@ -74,15 +80,25 @@ class Recorder:
             with suppress(StoreError):
                 await self.flush()
 
-    def _record(self, result: Classification, is_delivered: bool) -> Record:
+    def _record(self, result: Classification, copies: Sequence[tuple[Verdicts, str]]) -> Record:
+        # The gauges measure the site's model, which a message that its recipient has taught would flatter.
+        measured = result.verdicts if result.verdicts[SPAM].reason == "lesson" else result.site
         verdicts = {
             name: PastVerdict.of(verdict.label, verdict.probabilities, verdict.reason, verdict.rules)
-            for name, verdict in result.verdicts.items()
+            for name, verdict in measured.items()
         }
-        excerpt, score = result.excerpt, result.raw_score if is_delivered else None
+        stored = tuple(
+            Copy({name: verdict.label for name, verdict in own.items()}, outcome, own[SPAM].personal)
+            for own, outcome in copies
+        )
+        score = result.raw_score if any(copy.outcome in DELIVERED for copy in stored) else None
+        arrival = Arrival(
+            **asdict(result.envelope), time=time.time(), copies=stored, is_shadow=self._is_shadow, delivered_score=score
+        )
+        excerpt = result.excerpt
         keys = own_thread_keys(excerpt) if excerpt and not verdicts.keys().isdisjoint(self._threaded) else ()
-        return self.history.record(result.id, excerpt, verdicts, result.envelope, keys, time.time(), score)
+        return self.history.record(result.id, excerpt, verdicts, arrival, keys)
 
 
 def _size(record: Record) -> int:
-    return len(record.excerpt) + len(record.envelope) + 500
+    return len(record.excerpt) + len(record.arrival) + 500

@@ -14,7 +14,7 @@ from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.message import Envelope, Excerpt
 
 ROUTED_HEADER = "X-Filterd-Routed"
-_MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")  # RFC 5322 section 3.6.4
+MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")  # RFC 5322 section 3.6.4
 
 
 class Move(NamedTuple):
@@ -29,7 +29,12 @@ def applies(config: ClassifierConfig, envelope: Envelope) -> bool:
     """Whether the classifier reads this message."""
     if not isinstance(config, LabelsConfig) or not config.recipients or not envelope.recipients:
         return True
-    return any(_is_listed(each, config) for each in (*envelope.recipients, *envelope.original_recipients))
+    return lists_recipient(config, envelope)
+
+
+def lists_recipient(config: ClassifierConfig, envelope: Envelope) -> bool:
+    addresses = *envelope.recipients, *envelope.original_recipients
+    return isinstance(config, LabelsConfig) and any(_is_listed(each, config) for each in addresses)
 
 
 def plan_moves(config: Config, verdicts: Mapping[str, Verdict], envelope: Envelope) -> dict[int, Move]:
@@ -105,12 +110,12 @@ def follows_threads(config: ClassifierConfig) -> bool:
 
 def parent_keys(excerpt: Excerpt) -> list[str]:
     """Digests of the ids of the thread's first and latest messages. Several, since some never passed through here."""
-    references = _MESSAGE_ID.findall(excerpt.header("references"))
-    return _keys([*references[:1], *references[-3:], *_MESSAGE_ID.findall(excerpt.header("in-reply-to"))[:1]])
+    references = MESSAGE_ID.findall(excerpt.header("references"))
+    return _keys([*references[:1], *references[-3:], *MESSAGE_ID.findall(excerpt.header("in-reply-to"))[:1]])
 
 
 def own_thread_keys(excerpt: Excerpt) -> list[str]:
-    return parent_keys(excerpt) + _keys(_MESSAGE_ID.findall(excerpt.header("message-id"))[:1])
+    return parent_keys(excerpt) + _keys(MESSAGE_ID.findall(excerpt.header("message-id"))[:1])
 
 
 def _keys(message_ids: list[str]) -> list[str]:

@@ -6,28 +6,29 @@ Scoring goes on without Redis, and a fault in it gives `unscored`.
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-
-from msgspec.structs import replace
+from functools import lru_cache, partial
 
 from filterd.background import work_on
+from filterd.config.canonical import mail_address
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
 from filterd.counters import Counters
+from filterd.engine.people.filters import PersonalFilters
 from filterd.engine.scoring.classifier import Classifier, Query
 from filterd.engine.scoring.recorder import Recorder
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.routing import applies, follows_threads, parent_keys
-from filterd.engine.scoring.signals import personal_verdict, site_verdict
-from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdicts
+from filterd.engine.scoring.signals import verdict_of
+from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdict, Verdicts, shared_verdicts
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
 from filterd.mail.identity import id_of_unreadable
 from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
+from filterd.model.bayes import Sample
 from filterd.store.history import ThreadLabel
 
 THREAD_TIMEOUT = 0.5
@@ -37,12 +38,22 @@ log = logging.getLogger("filterd")
 
 
 class Scorer:
-    def __init__(self, config: Config, replicas: Mapping[str, Replica], counters: Counters, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        config: Config,
+        replicas: Mapping[str, Replica],
+        people: PersonalFilters,
+        counters: Counters,
+        recorder: Recorder,
+    ) -> None:
         self.store_is_away = False
         reads_replies = any("quote" in PRESETS[replica.config.preset].fields for replica in replicas.values())
         self._read = partial(read_message, replies=reads_replies)
         self._timeout = config.scoring_timeout
         self._is_shadow = config.shadow
+        self._reject_from = config.classifiers.spam.reject_threshold or config.classifiers.spam.spam_threshold
+        self._people = people
+        self._names_of = lru_cache(4096)(lambda name: [mail_address(name), *people.names(name)] if name else [])
         self._replicas = replicas
         self._counters = counters
         self._recorder = recorder
@@ -60,20 +71,43 @@ class Scorer:
         caller: str = "",
     ) -> Classification:
         """Without recipients, the verdicts are the `caller`'s. A classifier that is not loaded says `unscored`."""
-        site, people = self._unscored(envelope), envelope.recipients or (caller,)
-        by_recipient = [dict(site) for _ in people]
+        people = self._names(envelope, caller)
+        site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
         tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
+        is_sure_spam = False
         for name, classifier in usable.items():
-            rules = self._replicas[name].rulebook.fired(message.excerpt, envelope)
-            query = Query(message, classifier.sample(tokens), rules, threads.get(name))
-            site[name] = site_verdict(classifier, query)
-            for verdicts, person in zip(by_recipient, people, strict=True):
-                verdicts[name] = personal_verdict(classifier, query, site[name], person)
-        result = Classification(message.id, message.excerpt, envelope, site, by_recipient)
-        if SPAM in usable and not self._is_shadow:
-            return replace(result, raw_score=usable[SPAM].raw_score(result.verdicts[SPAM]))
-        return result
+            anyone, *queries = self._queries(
+                name, Query(message, classifier.sample(tokens), (), threads.get(name)), envelope, [[], *people]
+            )
+            verdict = _remembering(classifier)
+            before_own_filter = [verdict(query._replace(preference=None)) for query in queries]
+            site[name] = (
+                before_own_filter[0] if all(v == before_own_filter[0] for v in before_own_filter) else verdict(anyone)
+            )
+            for verdicts, query in zip(by_recipient, queries, strict=True):
+                verdicts[name] = verdict(query)
+            if name == SPAM:
+                is_sure_spam = all(map(self._is_sure_spam, before_own_filter))
+        labels, raw_score = {each[SPAM].label for each in by_recipient}, None
+        if SPAM in usable and labels == {site[SPAM].label} and not self._is_shadow:
+            raw_score = usable[SPAM].raw_score(site[SPAM])
+        shared = shared_verdicts(by_recipient, site)
+        return Classification(
+            message.id,
+            message.excerpt,
+            envelope,
+            site,
+            by_recipient,
+            shared,
+            raw_score,
+            is_sure_spam and labels == {SPAM},
+        )
+
+    async def query(self, name: str, message: Message, sample: Sample, envelope: Envelope, person: str) -> Query:
+        """What `classify` would score for that one person."""
+        thread = (await self.thread_labels(message, envelope)).get(name)
+        return self._queries(name, Query(message, sample, (), thread), envelope, [self._names_of(person)])[0]
 
     async def scan(self, raw: bytes, envelope: Envelope, caller: str) -> Classification:
         started, message = time.perf_counter(), None
@@ -82,7 +116,11 @@ class Scorer:
             result = self.classify(message, envelope, await self.thread_labels(message, envelope), caller)
         except Exception as fault:
             id = message.id if message else await work_on(raw, id_of_unreadable)
-            result = Classification(id, message.excerpt if message else None, envelope, self._unscored(envelope))
+            unscored = self._unscored(envelope)
+            by_recipient = [unscored] * (len(envelope.recipients) or 1)
+            result = Classification(
+                id, message.excerpt if message else None, envelope, unscored, by_recipient, unscored
+            )
             log.error("id=%s is %s after %s", id, UNSCORED, describe(fault))
         self._counters.observe("scoring", time.perf_counter() - started)
         for name, verdict in result.verdicts.items():
@@ -103,5 +141,28 @@ class Scorer:
                     return await self._recorder.history.thread_labels(message.id, keys, names)
         return {}
 
+    def _queries(self, name: str, query: Query, envelope: Envelope, people: Sequence[Sequence[str]]) -> list[Query]:
+        fired = self._replicas[name].rulebook.fired_for(query.message.excerpt, envelope, people)
+        own = self._people.preferences(query.message, query.sample, people) if name == SPAM else [None] * len(people)
+        return [query._replace(rules=rules, preference=its) for rules, its in zip(fired, own, strict=True)]
+
+    def _names(self, envelope: Envelope, caller: str) -> list[Sequence[str]]:
+        return [self._names_of(each) for each in envelope.recipients or (caller,)]
+
+    def _is_sure_spam(self, verdict: Verdict) -> bool:
+        return verdict.label == SPAM and (bool(verdict.reason) or verdict.probabilities[SPAM] >= self._reject_from)
+
     def _unscored(self, envelope: Envelope) -> Verdicts:
         return {name: NO_VERDICT for name, replica in self._replicas.items() if applies(replica.config, envelope)}
+
+
+def _remembering(classifier: Classifier) -> Callable[[Query], Verdict]:
+    """Scores one message, once for all the recipients to whom the same rules and preference apply."""
+    known: dict[object, Verdict] = {}
+
+    def verdict(query: Query) -> Verdict:
+        if (key := (query.rules, query.preference)) not in known:
+            known[key] = verdict_of(classifier, query)
+        return known[key]
+
+    return verdict

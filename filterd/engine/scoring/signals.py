@@ -9,9 +9,12 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
+from filterd.config.values import HAM, SPAM
 from filterd.engine.scoring.classifier import Classifier, Query
 from filterd.engine.scoring.verdict import Verdict, decide, taught
 from filterd.model.arrays import Floats
+
+PERSONAL_LOG_ODDS = 9.0
 
 Signal = Callable[[Classifier, Query, Floats], Floats | None]
 
@@ -33,7 +36,15 @@ def from_rules(classifier: Classifier, query: Query, _: Floats) -> Floats | None
     return np.array([sum(weight for its, weight in weighted if its == label) for label in classifier.recipe.labels])
 
 
-SIGNALS: dict[str, Signal] = {"lessons": from_lessons, "pool": from_pool, "rules": from_rules}
+def from_person(_: Classifier, query: Query, so_far: Floats) -> Floats | None:
+    """As much as it takes to make the recipient's own label all but certain."""
+    if not query.preference or _ordered_label(query):
+        return None
+    towards = 1 if query.preference.is_spam else -1
+    return np.array([0, towards * max(0, PERSONAL_LOG_ODDS - towards * (so_far[1] - so_far[0]))])
+
+
+SIGNALS: dict[str, Signal] = {"lessons": from_lessons, "pool": from_pool, "rules": from_rules, "personal": from_person}
 
 
 def score(classifier: Classifier, query: Query) -> tuple[Floats, dict[str, Floats]]:
@@ -46,20 +57,28 @@ def score(classifier: Classifier, query: Query) -> tuple[Floats, dict[str, Float
     return total, contributions
 
 
-def site_verdict(classifier: Classifier, query: Query) -> Verdict:
-    """The first that applies: a lesson on the message, one on its thread, an ordered rule, its thread, the score."""
-    labels, rules, thread = classifier.recipe.labels, query.rules, query.thread
+def verdict_of(classifier: Classifier, query: Query) -> Verdict:
+    """The order in which lessons, threads, rules and the recipient's own filter decide is in docs/verdicts.md."""
+    labels, thread, ordered = classifier.recipe.labels, query.thread, _ordered_label(query)
     if label := classifier.taught_label(query.message.id):
         return taught(labels, label)
     verdict = decide(classifier.config, labels, score(classifier, query)[0], classifier.sizes)
-    if rules:
-        verdict = replace(verdict, rules=tuple(rule.name for rule in rules))
-    ordered = rules[0].label if rules and rules[0].weight is None else None
+    if query.rules:
+        verdict = replace(verdict, rules=tuple(rule.name for rule in query.rules))
     if thread and thread.label in classifier.config.labels and (thread.is_taught or not ordered):
         return replace(verdict, label=thread.label, best=thread.label, reason="thread")
-    return replace(verdict, label=ordered, best=ordered, reason="rule") if ordered else verdict
+    if ordered:
+        return replace(verdict, label=ordered, best=ordered, reason="rule")
+    if query.preference:
+        label, cause = SPAM if query.preference.is_spam else HAM, query.preference.cause
+        own = (
+            taught(labels, label)
+            if cause == "message"
+            else replace(verdict, label=label, best=label, reason="personal")
+        )
+        return replace(own, personal=cause)
+    return verdict
 
 
-def personal_verdict(classifier: Classifier, query: Query, site: Verdict, person: str) -> Verdict:
-    label = classifier.taught_label(query.message.id, person)
-    return taught(classifier.recipe.labels, label) if label else site
+def _ordered_label(query: Query) -> str | None:
+    return query.rules[0].label if query.rules and query.rules[0].weight is None else None

@@ -6,24 +6,28 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM, UNSCORED, UNSURE
 from filterd.mail.message import Envelope, Excerpt
+from filterd.model.personal import Cause
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A label for a message, and the model's `best` one.
 
-    `reason` is set where the label does not follow from the model's probabilities and the thresholds.
+    `reason` is set where the label does not follow from the model's probabilities and the thresholds. `personal` says
+    what the recipient's own filter went by, if that decided.
     """
 
     label: str
     best: str | None
     probabilities: dict[str, float]
-    reason: Literal["lesson", "rule", "thread", "too few lessons"] | None = None
+    reason: Literal["lesson", "rule", "thread", "personal", "too few lessons"] | None = None
     rules: tuple[str, ...] = ()
+    personal: Cause | None = None
 
 
 Verdicts = dict[str, Verdict]
@@ -33,22 +37,34 @@ Verdicts = dict[str, Verdict]
 class Classification(msgspec.Struct, frozen=True, gc=False):
     """What the classifiers say of one message: for the site, and for each recipient, in the envelope's order.
 
-    Without recipients, the only entry of `by_recipient` is the caller's. A message that could not be read has no
-    excerpt. `raw_score` is the spam model's uncalibrated score, if that decided the verdict.
+    The site's verdicts leave out each person's own filter. Without recipients, the only entry of `by_recipient` is the
+    caller's. `verdicts` are for a protocol that has only one for the whole message. A message that could not be read
+    has no excerpt. `raw_score` is the spam model's uncalibrated score, if that decided every copy's verdict.
     """
 
     id: str
     excerpt: Excerpt | None
     envelope: Envelope
     site: Verdicts
-    by_recipient: Sequence[Verdicts] = ()
+    by_recipient: Sequence[Verdicts]
+    verdicts: Verdicts
     raw_score: float | None = None
+    is_sure_spam: bool = False
+    """Whether the site is sure enough to reject it, for every recipient."""
 
-    @property
-    def verdicts(self) -> Verdicts:
-        """For the message as a whole: the recipients' if they all agree, and otherwise the site's."""
-        first, *others = self.by_recipient or (self.site,)
-        return first if all(each == first for each in others) else self.site
+
+def shared_verdicts(recipients: Sequence[Verdicts], site: Verdicts) -> Verdicts:
+    """For one copy to these recipients. Where they differ it has the site's, so it tells nothing of any one."""
+    if len(recipients) == 1:
+        return recipients[0]
+    shared = dict(site)
+    for name, first in recipients[0].items():
+        own = [each[name] for each in recipients]
+        if all(verdict == first for verdict in own) and not first.personal:
+            shared[name] = first
+        elif all(verdict.label == first.label != site[name].label for verdict in own):
+            shared[name] = replace(taught(list(first.probabilities), first.label), reason="personal")
+    return shared
 
 
 NO_VERDICT = Verdict(UNSCORED, None, {})
@@ -67,8 +83,8 @@ def decide(
 ) -> Verdict:
     """`sizes` is the number of counted lessons for each label.
 
-    >>> decide(SpamConfig(), ["ham", "spam"], np.array([0.0, 0.0]), {"ham": 100, "spam": 25})
-    Verdict(label='unsure', best='ham', probabilities={'ham': 0.5, 'spam': 0.5}, reason=None, rules=())
+    >>> decide(SpamConfig(), ["ham", "spam"], np.array([0.0, 0.0]), {"ham": 100, "spam": 25}).label
+    'unsure'
     """
     logits = scores.tolist()  # On so few numbers, plain Python is faster than NumPy.
     highest = max(logits)

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from filterd import metrics
 from filterd.admin.lessons import LessonFilter, list_lessons
 from filterd.admin.search import search
+from filterd.admin.senders import ACTIONS, change_sender, list_senders
 from filterd.auth.tokens import Caller, Role, TokenRegistry
 from filterd.config.values import HAM, SPAM
 from filterd.engine import Engine, Rank
@@ -78,6 +79,8 @@ class Api:
             "/v1/status": Endpoint("GET", self._status, "read"),
             "/v1/history": Endpoint("GET", self._history, "read"),
             "/v1/lessons": Endpoint("GET", self._lessons, "read"),
+            "/v1/senders": Endpoint("GET", self._senders, "admin"),
+            **{f"/v1/{each}": Endpoint("POST", partial(self._change_sender, each), "admin") for each in ACTIONS},
             "/checkv2": Endpoint("POST", self._check, "report", open_to="listed clients"),
             "/learnspam": Endpoint("POST", partial(self._learn_as_rspamd, SPAM), "report"),
             "/learnham": Endpoint("POST", partial(self._learn_as_rspamd, HAM), "report"),
@@ -147,9 +150,21 @@ class Api:
         return json_reply({"id": result.id, "verdicts": result.verdicts})
 
     async def _explain(self, request: Request, caller: Caller) -> Reply:
-        query = request.query("classifier", "id")
-        name = self._engine.name(query.get("classifier", SPAM))
-        return json_reply(await self._engine.explain(name, await self._message(request, query), caller.name))
+        query = request.query("classifier", "id", "recipient", "reveal")
+        name, message = self._engine.name(query.get("classifier", SPAM)), await self._message(request, query)
+        if parse_flag(query, "reveal"):
+            caller.require("admin")
+            message = await self._engine.privacy.revealed(message, caller.name)
+        return json_reply(await self._engine.explain(name, message, query.get("recipient", ""), caller.name))
+
+    async def _senders(self, request: Request, _: Caller) -> Reply:
+        return json_reply(await list_senders(self._engine, request.query("person").get("person", "")))
+
+    async def _change_sender(self, action: str, request: Request, caller: Caller) -> Reply:
+        query = request.query("person", "sender")
+        person, typed = query.get("person", ""), query.get("sender", "")
+        sender = await change_sender(self._engine, action, person, typed, caller.name)
+        return json_reply({"person": self._engine.people.person(person), "sender": sender, "result": ACTIONS[action]})
 
     async def _learn(self, request: Request, caller: Caller, classifier: str, label: str) -> Reply:
         query = request.query("id", "author")

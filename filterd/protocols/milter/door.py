@@ -63,8 +63,8 @@ class MilterDoor(Door):
 
     async def _edits(self, mail: Mail) -> bytes:
         message = await self.pipeline.decide(mail.raw, mail.envelope)
-        shadow = self.engine.config.shadow
-        edit = partial(header_edits, mail=mail, headers=message.headers, tag=message.subject_tag, shadow=shadow)
+        [copy], shadow = message.copies, self.engine.config.shadow
+        edit = partial(header_edits, mail=mail, headers=copy.headers, tag=copy.subject_tag, shadow=shadow)
         edits = await work_on(b"".join(mail.fields), edit)
         if message.moves:
             edits += recipient_edits(mail.recipients, message.moves)

@@ -29,7 +29,7 @@ from filterd.protocols.smtp.dots import MessageDecoder
 from filterd.protocols.smtp.paths import parse_recipient, parse_sender
 from filterd.protocols.smtp.replies import RefusalError, Reply
 from filterd.protocols.smtp.text import printable
-from filterd.protocols.smtp.transaction import MailSettings, Transaction
+from filterd.protocols.smtp.transaction import MailSettings, Transaction, one_reply
 from filterd.protocols.tls import explain
 
 MAX_COMMAND_LENGTH = 16 * 1024
@@ -164,8 +164,8 @@ class SmtpServer(SMTP):
         await self._reply(Reply(354, "End data with <CR><LF>.<CR><LF>"))
         replies = await self._receive_and_deliver(transaction)
         self._set_rset_state()
-        if self._settings.protocol == "smtp":  # Its one reply may accept only what every recipient has.
-            replies = [min(replies, key=lambda reply: reply.accepted)]
+        if self._settings.protocol == "smtp":
+            replies = [one_reply(replies)]
         await self._reply(*replies)
 
     async def smtp_VRFY(self, arg: str | None) -> None:

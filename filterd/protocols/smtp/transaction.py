@@ -17,7 +17,7 @@ from filterd.errors import describe
 from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
 from filterd.protocols import door
-from filterd.protocols.pipeline import RejectedError
+from filterd.protocols.pipeline import Copy, RejectedError
 from filterd.protocols.relay.delivery import DeliveryError, Destination, LapsedError
 from filterd.protocols.smtp import xforward
 from filterd.protocols.smtp.paths import MailPath, envelope_of
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 Outcome = Literal["delivered", "deferred", "refused"]
 Refusal = door.Refusal | Literal["too_large", "next_hop_down"]
 
+NOT_ALL_COPIES = Reply(451, "4.3.0 The next hop refused a copy of the message, try again later")
 LOCAL_FAULT = Reply(451, "4.3.0 Local error in processing, try again later")
 
 
@@ -36,17 +37,17 @@ class Filtered(Protocol):
     """A message that has been through the filter."""
 
     @property
-    def stamped(self) -> Spliced:
-        """The message with our headers spliced in."""
+    def copies(self) -> Sequence[Copy]:
+        """One for each verdict, with our headers spliced in."""
 
     @property
     def moves(self) -> Mapping[int, Move]:
         """Where an action sends a recipient's mail instead."""
 
-    def finish(self, outcome: Outcome, undone: Collection[int]) -> None:
+    def finish(self, outcome: Outcome, undone: Collection[int], outcomes: Mapping[int, str]) -> None:
         """Called exactly once, when the next hop has answered. It is `delivered` if any recipient was accepted.
 
-        `undone` holds the places whose moves the next hop refused.
+        `undone` holds the places whose moves the next hop refused, and `outcomes` has each recipient's own.
         """
 
 
@@ -101,7 +102,8 @@ class Transaction:
         self._moves = dict(filtered.moves)
         try:
             async with asyncio.timeout(self._settings.next_hop_timeout):
-                await self._deliver_copy(filtered.stamped, places)
+                for copy in filtered.copies:
+                    await self._deliver_copy(copy.stamped, copy.places)
         except Exception as error:
             self._replies = dict.fromkeys(places, self._fail(error)) | self._replies
         finally:
@@ -194,9 +196,17 @@ class Transaction:
     def _finish(self, filtered: Filtered) -> None:
         """A fault in bookkeeping must not change the reply, or a delivered message would be sent again."""
         try:
-            filtered.finish(_outcome(self._replies.values()), undone=filtered.moves.keys() - self._moves.keys())
+            outcomes = {place: _outcome([reply]) for place, reply in self._replies.items()}
+            filtered.finish(_outcome(self._replies.values()), filtered.moves.keys() - self._moves.keys(), outcomes)
         except Exception as error:
             log.error("internal error: %s", describe(error))
+
+
+def one_reply(replies: Sequence[Reply]) -> Reply:
+    """SMTP has one for all recipients. If only some have the message, it is deferred: a duplicate beats a loss."""
+    if len({reply.code // 100 for reply in replies}) == 1:
+        return replies[0]
+    return next((reply for reply in replies if reply.deferred), NOT_ALL_COPIES)
 
 
 def _outcome(replies: Collection[Reply]) -> Outcome:

@@ -85,8 +85,11 @@ class SpamdDoor(Door):
         if (request.command, request.version) == ("HEADERS", "1.5") and b"\0" in raw:
             # Refusing is safe: on an error, spamc passes the message on unchanged.
             raise InvalidInputError("spamc --headers would blank this message from its NUL byte on: use PROCESS")
-        assessment = await scan(self.engine, "spamd", raw, read_envelope(request.headers), SPAMD_AUTHORS)
-        return await work_on(raw, partial(replies.verdict, request, assessment, shadow=self.engine.config.shadow))
+        envelope = read_envelope(request.headers)
+        # In rspamd's dialect, User is who sent the message.
+        user = request.header(b"user") if request.protocol == "SPAMC" else ""
+        result = await scan(self.engine, "spamd", raw, envelope, f"{SPAMD_AUTHORS}{user or 'unknown'}")
+        return await work_on(raw, partial(replies.verdict, request, result, shadow=self.engine.config.shadow))
 
     async def _message(self, request: Request) -> bytes:
         if not (compression := request.header(b"compress")):

@@ -13,7 +13,9 @@ MEMBERS_SHOWN = 50
 
 async def listing(request: PageRequest) -> Response:
     clusters = await ShownClusters(request.engine.store).listed(request.classifier)
-    return await request.render("clusters", clusters=clusters, sizes=SIZES, usual=USUAL_SIZE)
+    return await request.render(
+        "clusters", clusters=clusters, is_open=await request.has_opened("clusters"), sizes=SIZES, usual=USUAL_SIZE
+    )
 
 
 async def find(request: PageRequest) -> Response:

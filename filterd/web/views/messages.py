@@ -9,6 +9,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from filterd.admin.search import describe_all, search
@@ -48,7 +49,12 @@ async def stored(request: PageRequest) -> Response:
     past = await engine.history.find(id)
     if not past and not message:
         raise NotFoundError(f"no recent or taught message has the id {id}")
-    if message and not request.value("reveal") and await request.review.awaiting_audit([id]):
+    is_blind = not request.value("reveal") and bool(await request.review.awaiting_audit([id]))
+    if message and is_blind:
+        [message] = await engine.privacy.marked([message], is_blind=True)
+    if message and await request.has_opened(id):
+        message = replace(message, is_private=False)
+    if message and is_blind:
         return await request.render("blind", message=message)
     return await _show(request, id, message, past=past, sealed="")
 
@@ -111,7 +117,7 @@ async def _show(request: PageRequest, id: str, message: Message | None, **values
     """A reporter sees the verdict, but not the reasons, which would tell what others' mail holds."""
     why = None
     if message and request.engine.can_score:
-        why = await request.engine.explain(request.classifier, message, request.caller.name)
+        why = await request.engine.explain(request.classifier, message, request.value("recipient"), request.caller.name)
     may_read, lesson = request.caller.may("read"), await request.teacher.lesson(id)
     return await request.render(
         "message",
@@ -119,7 +125,7 @@ async def _show(request: PageRequest, id: str, message: Message | None, **values
         message=message,
         verdict=why and why.verdict,
         why=why if may_read else None,
-        marked=await _marked(request, message, why) if message and why and may_read else {},
+        marked=await _marked(request, message, why) if message and why and may_read and not message.is_private else {},
         lessons=[each for each in precedence.chain(lesson) if may_read or each.author == request.caller.name],
         **values,
     )

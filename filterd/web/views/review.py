@@ -14,7 +14,9 @@ async def show(request: PageRequest) -> Response:
     ids = await (review.open_audits() if queue == "audit" else review.uncertain())
     start = ids.index(request.value("at")) if request.value("at") in ids else 0
     messages = await review.readable(ids[start:] + ids[:start], 2)
-    message = messages[0] if messages else None
+    message = next(iter(await request.engine.privacy.marked(messages[:1], is_blind=queue == "audit")), None)
+    if message and message.is_private and await request.has_opened(queue):
+        message = await request.engine.privacy.revealed(message, request.caller.name)
     return await request.render(
         "review",
         queue=queue,

@@ -84,7 +84,7 @@ async def test_a_second_arrival_adds_the_verdict_of_a_classifier_that_had_not_re
             id = (await desk.scan(mail("billing", 1), Envelope("", (recipient,), ("",)))).id
         assert await team(desk, mail("sales", 2, [1])) == "billing"
         assert (await desk.history.tally("route")).messages == {("billing", None): 1}
-        assert len((await desk.history.find(id)).envelopes) == 2
+        assert len((await desk.history.find(id)).arrivals) == 2
         await desk.history.erase([id])
         assert not (await desk.history.tally("route")).messages
 
@@ -95,5 +95,5 @@ async def test_a_mark_of_routing_outlasts_a_stop_that_is_not_routed(redis_server
         raw, moved = mail("billing", 1), []
         for recipient in ("desk@example.org", "lead@example.org", "desk@example.org"):
             passed = await pass_through(desk, "smtp", raw, Envelope("", (recipient,), ("",)))
-            raw, moved = bytes(passed.stamped), [*moved, bool(passed.moves)]
+            raw, moved = bytes(passed.copies[0].stamped), [*moved, bool(passed.moves)]
         assert moved == [True, False, False]

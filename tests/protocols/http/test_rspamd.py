@@ -48,7 +48,7 @@ async def test_a_check_is_recorded_with_its_envelope_but_not_with_a_claimed_user
     stated = [("Queue-Id", "4Q"), ("From", "<a@example.org>"), ("IP", "192.0.2.9"), ("User", "admin")]
     answer = await call(engine, "/checkv2", headers=[*stated, ("Rcpt", "b@example.org"), ("Rcpt", "<c@example.org>")])
     await engine.recorder.flush()
-    [envelope] = (await engine.history.find(answer.json()["milter"]["add_headers"]["X-Filterd-Id"]["value"])).envelopes
+    [envelope] = (await engine.history.find(answer.json()["milter"]["add_headers"]["X-Filterd-Id"]["value"])).arrivals
     assert (envelope.queue_id, envelope.sender, envelope.client) == ("4Q", "a@example.org", "192.0.2.9")
     assert (envelope.recipients, envelope.user) == (("b@example.org", "c@example.org"), "")
 

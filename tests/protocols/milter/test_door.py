@@ -31,14 +31,16 @@ async def test_a_message_ends_up_as_it_would_by_smtp(redis_server, settings):
         for raw in (SPAM, FORGED + SPAM, FORGED + message("ham", 100), no_subject, folded, SPAM + b"x" * 300_000):
             replies = await server.exchange(transaction(raw))
             assert replies[-1] == CONTINUE
-            assert edited(raw, replies) == bytes((await pass_through(engine, "smtp", raw, Envelope())).stamped)
+            assert edited(raw, replies) == bytes(
+                (await pass_through(engine, "smtp", raw, Envelope())).copies[0].stamped
+            )
 
 
 async def test_the_history_has_the_envelope(engine):
     async with open_milter(engine) as (_, connect):
         await (await connect()).exchange(transaction(SPAM))
     await engine.recorder.flush()
-    [envelope] = (await engine.history.find(read_message(SPAM).id)).envelopes
+    [envelope] = (await engine.history.find(read_message(SPAM).id)).arrivals
     assert (envelope.queue_id, envelope.client, envelope.recipients) == ("4Q7", "192.0.2.7", ("reader@example.org",))
 
 

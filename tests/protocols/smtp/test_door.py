@@ -11,6 +11,7 @@ import pytest
 from filterd.mail.message import Envelope
 from filterd.mail.stamp import Spliced
 from filterd.protocols.connection import Connection
+from filterd.protocols.pipeline import Copy
 from tests.support.door import HELLO, STAMP, Door, Stamped, open_door, until
 from tests.support.next_hop import HANG
 
@@ -198,7 +199,7 @@ async def test_a_filter_that_raises_defers_the_message(hop, caplog):
 
 async def test_a_fault_in_bookkeeping_does_not_hide_a_delivery(hop):
     async def forgetful(raw, envelope):
-        return Stamped(Spliced(raw), outcomes=None)
+        return Stamped([Copy([0], stamped=Spliced(raw))], outcomes=None)
 
     async with open_door(hop.url, filter_message=forgetful) as door:
         assert (await (await door.greeted()).deliver()).startswith("250")

@@ -1,0 +1,124 @@
+"""Turns messages into what a person's filter knows of them, and keeps its entries within their bounds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+from blake3 import blake3
+from msgspec.structs import replace
+
+from filterd.config.canonical import mailbox
+from filterd.engine.scoring.routing import MESSAGE_ID
+from filterd.features.presets import PRESETS
+from filterd.mail.message import Envelope, Excerpt, Message
+from filterd.model.bayes import Sample, chosen_slots
+from filterd.model.personal import Kind, Row, Traits, fingerprint
+from filterd.rules.senders import claimed_senders, proven_sender, with_domains
+from filterd.store.people import PersonalEntry
+
+# For one person. Past a bound the oldest leave, but never the senders that an admin has listed.
+MAX_ENTRIES = {Kind.REPORT: 500, Kind.MESSAGE: 100, Kind.CORRESPONDENT: 1000, Kind.SENT: 200}
+MAX_LISTED = 1000
+MAX_RECIPIENTS = 100
+MAX_DOMAIN_LABELS = 6
+
+_IS_CONTENT = np.isin(PRESETS["spam"].fields, ("subject", "bigram"))
+_LIST_ID = re.compile(r"<([^<>]{1,255})>")  # RFC 2919 section 3
+
+
+class EntryMaker:
+    """`key` makes the digests, so that nobody without it can test an address against them, or craft a collision."""
+
+    def __init__(self, key: bytes, authserv_id: str) -> None:
+        self.key = key
+        self._authserv_id = authserv_id
+
+    def person_digest(self, name: str) -> str:
+        return blake3(name.encode(errors="replace"), key=self.key).hexdigest(16)
+
+    def digest(self, text: str) -> int:
+        return int.from_bytes(blake3(text.encode(errors="replace"), key=self.key).digest(4)) if text else 0
+
+    def senders(self, sender: str) -> list[int]:
+        address, *domains = with_domains(sender)
+        return [self.digest(name) for name in (address, *domains[-MAX_DOMAIN_LABELS:])] if sender else []
+
+    def traits(self, message: Message, sample: Sample) -> Traits:
+        excerpt, sender = message.excerpt, _sender(message.excerpt)
+        parents = MESSAGE_ID.findall(f"{excerpt.header('references')} {excerpt.header('in-reply-to')}")
+        return Traits(
+            senders=self.senders(sender),
+            is_proven=cache(lambda: bool(proven_sender(excerpt, self._authserv_id, accepts_dkim=True))),
+            list=self.digest(_list_id(excerpt)),
+            id=self.digest(message.id),
+            fingerprint=fingerprint(chosen_slots(sample, _IS_CONTENT)),
+            parents=[self.digest(id) for id in (*parents[:1], *parents[-4:])],
+            is_from_list=f"<mailto:{sender}>" in excerpt.header("list-post").lower(),
+        )
+
+    def report(self, message: Message, sample: Sample, is_spam: bool, author: str, time: float) -> PersonalEntry:
+        traits, sender = self.traits(message, sample), _sender(message.excerpt)
+        row = Row(
+            Kind.REPORT, is_spam, traits.is_proven(), self.digest(sender), traits.list, traits.id, traits.fingerprint
+        )
+        shown = "" if is_spam and traits.is_from_list else sender
+        return PersonalEntry(row, author, time, message.id, shown, _list_id(message.excerpt))
+
+    def listed(self, sender: str, is_spam: bool, author: str, time: float) -> PersonalEntry:
+        return PersonalEntry(Row(Kind.LISTED, is_spam, True, self.digest(sender)), author, time, sender=sender)
+
+    def sent(
+        self, excerpt: Excerpt, recipients: Sequence[str], is_forward: bool, author: str, time: float
+    ) -> Iterator[PersonalEntry]:
+        """A forward makes no correspondent, since people forward spam to complain of it."""
+        for digest in {self.digest(mailbox(each)) for each in recipients[:MAX_RECIPIENTS]}:
+            if not is_forward:
+                yield PersonalEntry(Row(Kind.CORRESPONDENT, False, True, digest), author, time)
+            for id in MESSAGE_ID.findall(excerpt.header("message-id"))[:1]:
+                yield PersonalEntry(Row(Kind.SENT, False, True, digest, id=self.digest(id)), author, time)
+
+
+def with_report(entries: list[PersonalEntry], report: PersonalEntry) -> list[PersonalEntry]:
+    """Moving a message back undoes the first move, and then decides no other message."""
+    earlier = next((each for each in entries if _is_same_mail(each, report)), None)
+    if earlier and earlier.row.is_spam == report.row.is_spam:
+        return entries
+    if earlier and earlier.row.kind == Kind.REPORT:
+        report = for_its_message_alone(report)
+    return bounded([*(each for each in entries if each is not earlier), report])
+
+
+def with_sent(entries: list[PersonalEntry], sent: Iterable[PersonalEntry]) -> list[PersonalEntry]:
+    """A known correspondent moves to the end, but keeps the first time, by which a rollback goes."""
+    known = {each.row: each for each in entries}
+    new = {each.row: known.get(each.row, each) for each in sent}
+    return bounded([*(each for each in entries if each.row not in new), *new.values()])
+
+
+def for_its_message_alone(report: PersonalEntry) -> PersonalEntry:
+    return replace(report, row=report.row._replace(kind=Kind.MESSAGE))
+
+
+def bounded(entries: list[PersonalEntry]) -> list[PersonalEntry]:
+    kept, counts = [], Counter[Kind]()
+    for each in reversed(entries):
+        counts[each.row.kind] += 1
+        if counts[each.row.kind] <= MAX_ENTRIES.get(each.row.kind, MAX_LISTED):
+            kept.append(each)
+    return kept[::-1]
+
+
+def _is_same_mail(entry: PersonalEntry, other: PersonalEntry) -> bool:
+    """A forgery can have the id of the message that it copies, but not its proof."""
+    return (entry.id, entry.row.is_proven) == (other.id, other.row.is_proven)
+
+
+def _sender(excerpt: Excerpt) -> str:
+    return next(map(mailbox, claimed_senders(excerpt, Envelope())), "")
+
+
+def _list_id(excerpt: Excerpt) -> str:
+    header = excerpt.header("list-id").lower()
+    return "".join([header[:255], *_LIST_ID.findall(header)][-1].split())

@@ -1,0 +1,137 @@
+"""A person's own filter: what their reports and their sent mail say of a new message. docs/people.md has the rules.
+
+It sees digests alone. A person's rows are in the order of time, and each takes 21 bytes in a worker.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+REPORTS_TO_JUNK_A_LIST = 3
+# A fingerprint has 2 bits from each of 32 min-hashes. Near copies differ in at most so many of the 32.
+MAX_DIFFERING = 9
+MIN_TOKENS = 12  # Texts that are shorter are alike by chance.
+
+_MULTIPLIERS = np.array([pow(0x9E3779B1, n, 1 << 32) for n in range(1, 33)], np.uint32)[:, None]
+_PLACES = np.arange(0, 64, 2, dtype=np.uint64)
+_LOW_BITS = 0x5555555555555555
+_PACKED = np.dtype([("flags", "u1"), ("sender", "<u4"), ("list", "<u4"), ("id", "<u4"), ("fingerprint", "<u8")])
+
+
+class Kind(IntEnum):
+    REPORT = 0
+    MESSAGE = 1  # A report that decides its own message alone, such as a move that undid another.
+    LISTED = 2  # A sender whom an admin has allowed or blocked.
+    CORRESPONDENT = 3
+    SENT = 4  # `sender` is a recipient of the mail that was sent, and `id` its Message-ID.
+
+
+class Row(NamedTuple):
+    """The last four are digests, with 0 for none."""
+
+    kind: Kind
+    is_spam: bool
+    is_proven: bool
+    sender: int
+    list: int = 0
+    id: int = 0
+    fingerprint: int = 0
+
+
+class Traits(NamedTuple):
+    """A message's digests. `senders` are its From address and then its domains. `parents` are the ids that it answers.
+
+    `is_from_list` says that the address in From is the list's own, which all of its members then share.
+    """
+
+    senders: Sequence[int]
+    is_proven: Callable[[], bool]
+    list: int = 0
+    id: int = 0
+    fingerprint: int = 0
+    parents: Collection[int] = ()
+    is_from_list: bool = False
+
+
+Cause = Literal["message", "near copy", "sender", "list", "correspondent", "reply"]
+
+
+class Preference(NamedTuple):
+    is_spam: bool
+    cause: Cause
+
+
+def fingerprint(slots: NDArray[np.uint32]) -> int:
+    if len(slots) < MIN_TOKENS:
+        return 0
+    minima = (_MULTIPLIERS * (slots + 1)).min(1)
+    return int(((minima >> 12 & 3).astype(np.uint64) << _PLACES).sum())
+
+
+def pack_rows(rows: Iterable[Row]) -> bytes:
+    return np.array([(row.kind * 4 + row.is_spam * 2 + row.is_proven, *row[3:]) for row in rows], _PACKED).tobytes()
+
+
+def preference(packed_rows: bytes, message: Traits) -> Preference | None:
+    """The first that applies: the message, a near copy from its sender, its sender or list, any other near copy."""
+    rows = _related(np.frombuffer(packed_rows, _PACKED), message)
+    if not rows:
+        return None
+    is_proven, sender = message.is_proven(), message.senders[0] if message.senders else None
+    # Junking a forgery must not harm the real sender's mail.
+    rows = [row for row in rows if not (is_proven and row.sender == sender and row.is_spam and not row.is_proven)]
+    # A phish can copy the words of proven mail, so those are trusted only with the same proof.
+    by_content = [row for row in rows if row.is_spam or not row.is_proven or (is_proven and row.sender == sender)]
+    for row in by_content:
+        if row.kind in (Kind.REPORT, Kind.MESSAGE) and row.id == message.id:
+            return Preference(row.is_spam, "message")
+    copies = [row for row in by_content if row.kind == Kind.REPORT and _is_near(row.fingerprint, message.fingerprint)]
+    from_sender = [row for row in copies if row.sender == sender]
+    if not from_sender and (found := _by_sender_or_list(rows, message, is_proven)):
+        return found
+    return Preference((from_sender or copies)[0].is_spam, "near copy") if copies else None
+
+
+def _related(table: NDArray[np.void], message: Traits) -> list[Row]:
+    """The rows that share anything with the message, the latest first."""
+    is_related = (table["id"] == message.id) | _is_near(table["fingerprint"], message.fingerprint)
+    for sender in message.senders:
+        is_related |= table["sender"] == sender
+    if message.list:
+        is_related |= table["list"] == message.list
+    found = table[is_related][::-1].tolist()
+    return [Row(Kind(flags >> 2), bool(flags & 2), bool(flags & 1), *digests) for flags, *digests in found]
+
+
+def _is_near(fingerprints: NDArray[np.uint64] | int, other: int) -> NDArray[np.bool_] | bool:
+    if not other:
+        return False
+    different = np.bitwise_xor(fingerprints, np.uint64(other), dtype=np.uint64)
+    is_near: NDArray[np.bool_] = np.bitwise_count((different | different >> 1) & _LOW_BITS) <= MAX_DIFFERING
+    return is_near
+
+
+def _by_sender_or_list(rows: Sequence[Row], message: Traits, is_proven: bool) -> Preference | None:
+    """The latest word on either decides. Having written to the sender counts only if nothing else does."""
+    is_unblocked = is_list_rescued = is_correspondent = False
+    list_reports = 0
+    for row in rows:
+        if row.sender in message.senders and row.kind != Kind.MESSAGE:
+            if row.is_spam:
+                if not is_unblocked and not (message.is_from_list and row.kind == Kind.REPORT):
+                    return Preference(True, "sender")
+            elif not row.is_proven:
+                is_unblocked = True  # A rescue without proof ends a block, but gives no trust.
+            elif is_proven and row.kind == Kind.CORRESPONDENT:
+                is_correspondent = True
+            elif is_proven and (row.kind != Kind.SENT or row.id in message.parents):
+                return Preference(False, "reply" if row.kind == Kind.SENT else "sender")
+        if message.list and row.list == message.list and row.kind == Kind.REPORT:
+            is_list_rescued |= not row.is_spam
+            list_reports += not is_list_rescued
+            if list_reports == REPORTS_TO_JUNK_A_LIST:
+                return Preference(True, "list")
+    return Preference(False, "correspondent") if is_correspondent else None
