@@ -72,7 +72,7 @@ def _parse(prefix: str, text: str, allows: bool) -> Condition:
         case Kind.SENDER:
             return _sender(text, allows)
         case Kind.RECIPIENT:
-            return Condition(Kind.RECIPIENT, address_or_domain(text))
+            return Condition(Kind.RECIPIENT, _recipient(text))
         case Kind.CLIENT:
             return Condition(Kind.CLIENT, _network(text))
     raise ValueError("has an unknown prefix: use subject:, header:, sender:, recipient:, client: or words:")
@@ -103,6 +103,12 @@ def _header(text: str, allows: bool) -> Condition:
 
 def _sender(text: str, allows: bool) -> Condition:
     return Condition(Kind.PROVEN_SENDER if allows else Kind.SENDER, address_or_domain(text))
+
+
+def _recipient(text: str) -> str:
+    if "+" in text:
+        raise ValueError("names a person, whatever the +tag: leave that out")
+    return address_or_domain(text)
 
 
 def address_or_domain(text: str) -> str:

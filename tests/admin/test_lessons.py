@@ -26,8 +26,8 @@ async def test_a_rollback_gives_the_model_of_a_refit_from_before(engine):
         await engine.teacher("spam").learn("ham", with_other_headers, "Vandal", "report")
     await engine.refit("spam")
     taken = LessonFilter(author="vandal")
-    assert await roll_back(engine, None, taken, dry_run=True) == RolledBack(10, 5, 0)
-    assert await roll_back(engine, None, taken) == RolledBack(10, 5, 0)
+    assert await roll_back(engine, None, taken, dry_run=True) == RolledBack(10, 5, 0, personal=15)
+    assert await roll_back(engine, None, taken) == RolledBack(10, 5, 0, personal=15)
     await assert_consistent(engine)
     assert np.array_equal(counts_of(engine), before)
     assert engine.replicas["spam"].classifier.bayes.weights == weights
@@ -41,7 +41,7 @@ async def test_lessons_are_listed_and_rolled_back_by_time(engine):
     await teacher.learn("spam", read("spam", 1), "other")
     listed = await list_lessons(engine, None, LessonFilter(since=moment, label="SPAM"), None)
     assert [(each.author, len(each.replaced)) for each in listed] == [("other", 0), ("desk", 1)]
-    assert await roll_back(engine, "spam", LessonFilter(since=moment)) == RolledBack(1, 1, 0)
+    assert await roll_back(engine, "spam", LessonFilter(since=moment)) == RolledBack(1, 1, 0, personal=0)
     [left] = await list_lessons(engine, None, LessonFilter(), None)
     assert (left.label, left.subject) == ("ham", first.excerpt.header("subject"))
 

@@ -104,3 +104,17 @@ def test_backup_and_restore(site, redis_server):
     redis_server.client.flushall()
     assert site.json("restore", site.folder / "saved")["lessons"] == {"spam": 24}
     assert "No such file" in site.failure("backup", site.folder / "absent" / "saved")
+
+
+def test_senders_are_blocked_listed_and_removed_for_one_person(site):
+    def label(person):
+        return json.loads(site.output("classify", path, "--recipient", person, "--json"))["verdicts"]["spam"]["label"]
+
+    path = site.folder / "letter.eml"
+    path.write_bytes(message("ham", 1))
+    site.output("senders", "block", "reader", "sender1@example.org")
+    assert (label("reader@example.org"), label("colleague@example.org")) == ("spam", "unsure")
+    assert "(personal)" in site.output("explain", path, "--recipient", "reader")
+    assert "sender1@example.org  blocked" in site.output("senders", "list", "Reader@example.org")
+    site.output("senders", "remove", "reader@example.org", "sender1@example.org")
+    assert label("reader@example.org") == "unsure"

@@ -41,7 +41,8 @@ def test_the_example_has_every_key_with_its_default(load):
     own = {"classifiers.route", *known_keys(LabelsConfig, "classifiers.route.")}
     assert set(flat_keys(tomllib.loads(text))) == set(known_keys()) | own
     route = {"labels": ["billing", "support", "sales"]}
-    assert load(text) == Config(data_dir="/var/lib/filterd", workers=1, classifiers={"route": route})
+    classifiers = {"route": route, "spam": {"reject_threshold": Config().classifiers.spam.spam_threshold}}
+    assert load(text) == Config(data_dir="/var/lib/filterd", workers=1, classifiers=classifiers)
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):

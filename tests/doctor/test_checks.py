@@ -60,13 +60,14 @@ def test_a_new_site_has_only_warnings_and_is_left_as_it_was(site):
     done = site.run("doctor")
     assert (done.returncode, done.stderr) == (0, "")
     warnings = [line for line in done.stdout.splitlines() if not line.startswith("ok ")]
-    assert len(warnings) == 2
+    assert len(warnings) == 3
     assert "too few ham lessons" in warnings[0]
     assert "Cure: teach 10 more" in warnings[0]
     assert list(site.folder.iterdir()) == [site.config]
 
 
 def test_a_taught_site_is_sound_while_it_serves(site):
+    site.configure(authserv_id="mx.example.org")
     site.configure(milter={"listen": "unix:milter.sock"})
     site.output("learn", "--index", site.index(lessons(10)))
     with site.serving():

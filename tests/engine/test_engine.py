@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from filterd.config.schema import Config, LabelsConfig, SpamConfig
 from filterd.engine.scoring.verdict import decide, logit
@@ -90,7 +91,7 @@ async def test_an_explanation_adds_up_to_the_verdict_and_names_words(engine):
 async def test_a_message_is_recalled_from_the_history_or_the_ledger(engine):
     passed = await engine.scan(message("ham", 1), Envelope())
     await engine.teacher("spam").learn("spam", read("spam", 1), "desk")
-    assert await engine.recall(passed.id.upper()) == read("ham", 1)
+    assert await engine.recall(passed.id.upper()) == replace(read("ham", 1), is_private=True)
     assert await engine.recall(read("spam", 1).id) == read("spam", 1)
     unrecorded = await engine.scan(message("ham", 2))
     with pytest.raises(NotFoundError, match="no recent or taught message"):

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.mail.headers import MAX_VALUE_BYTES
+from filterd.mail.message import Excerpt
+from filterd.rules.senders import proven_sender
 from tests.rules.books import SERVER, fired, holds, rulebook
 
 FROM = "From: Billing <billing@example.org>"
@@ -181,3 +183,22 @@ def test_blocking_reads_from_leniently(written):
 def test_routing_by_sender_needs_no_pass():
     book = rulebook({"name": "r", "label": "billing", "has": ["sender:example.org"]}, labels=["billing", "sales"])
     assert fired(book, FROM) == ["r"]
+
+
+@pytest.mark.parametrize(
+    ("results", "is_proven"),
+    [
+        ("dkim=pass header.d=example.org", True),
+        ("dkim=fail header.d=example.org; dkim=pass header.i=@mail.example.org", True),
+        ("dkim=pass header.d=example.net", False),
+        ("dkim=pass header.d=org", False),
+        ("dkim=pass header.d=example.net header.i=@example.org", False),
+        ("dkim=pass (header.d=example.org)", False),
+        ("dkim=pass header.d=example.org; dmarc=fail header.from=news.example.org", False),
+        ("spf=pass smtp.mailfrom=news.example.org", False),
+    ],
+)
+def test_for_a_persons_trust_an_aligned_signature_is_proof_too(results, is_proven):
+    excerpt = Excerpt((("authentication-results", f"mx.example.org; {results}"), ("from", "a@news.example.org")))
+    assert bool(proven_sender(excerpt, "mx.example.org", accepts_dkim=True)) == is_proven
+    assert not proven_sender(excerpt, "other.example.org", accepts_dkim=True)

@@ -28,6 +28,7 @@ async def assert_whole(engine):
     assert engine.classify(read("spam", 999)).verdicts["spam"].best == "spam"
     assert engine.classify(read("billing", 999)).verdicts["route"].best == "billing"
     assert (await synced_tokens(engine)).caller(TOKEN) == ("desk", "report")
+    assert [each.id for each in (await engine.people.entries("reader"))[1]] == [read("spam", 100).id]
     # The message has the id that it had, and its lesson still carries the one that it replaced.
     assert engine.classify(read("spam", 100)).verdicts["spam"].reason == "lesson"
     assert (await roll_back(engine, "spam", LessonFilter(author="postmaster"))).restored == 1

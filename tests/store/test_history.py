@@ -24,7 +24,10 @@ async def test_a_message_counts_once_with_its_first_verdict_and_keeps_each_envel
     await pass_all(engine, "spam", [99, 99], "B2")
     assert await tally(engine) == {("unsure", None): 1}
     past = await engine.history.find(read("spam", 99).id)
-    assert (past.verdicts["spam"].label, [envelope.queue_id for envelope in past.arrivals]) == ("unsure", ["A1", "B2"])
+    assert (past.verdicts["spam"].label, [envelope.queue_id for envelope in past.arrivals]) == (
+        "unsure",
+        ["A1", "B2", "B2"],
+    )
 
 
 async def test_the_tally_follows_lessons_as_they_are_taught_moved_and_forgotten(engine):

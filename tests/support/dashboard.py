@@ -90,7 +90,7 @@ class Visitor:
         await self._engine.overview.publish()
         return await self.get(f"/?{query}")
 
-    async def submit(self, page, action, file=b"", **typed):
+    async def submit(self, page, action, /, file=b"", **typed):
         is_multipart = page.tree.css_first(f'form[action="{action}"][enctype]')
         files = {"file": ("message.eml", file)} if is_multipart else None
         data = page.fields(action) | typed

@@ -34,3 +34,15 @@ def sparse_message(topic, seed):
         "".join(random.Random(f"{topic} word {draw.randrange(600)}").choices(ascii_lowercase, k=6)) for _ in range(14)
     ]
     return f"\r\n{' '.join(words)}\r\n".encode()
+
+
+AUTHSERV_ID = "mx.example.org"
+
+
+def letter(topic, seed, sender, *headers, proof="", body=None):
+    """Unlike any other of its topic. `proof` is "dmarc" or "dkim", for a pass of the sender's domain."""
+    domain = sender.rpartition("@")[2]
+    results = {"dmarc": f"dmarc=pass header.from={domain}", "dkim": f"dkim=pass header.d={domain}"}
+    stamp = [f"Authentication-Results: {AUTHSERV_ID}; {results[proof]}"] if proof else []
+    head = [*stamp, *headers, f"From: {sender}", f"Subject: {text(topic, f'subject {seed}', 4)}"]
+    return "\r\n".join([*head, "", body or text(topic, seed), ""]).encode()

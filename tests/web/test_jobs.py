@@ -13,7 +13,7 @@ async def find_clusters(admin):
 
 async def test_a_cluster_is_taught_as_it_was_shown_and_can_be_undone(dashboard, admin):
     ids = await dashboard.arrive(*(raw for _, raw in lessons(25)))
-    page = await find_clusters(admin)
+    page = await admin.submit(await find_clusters(admin), "/reveal")
     [card] = [each for each in page.tree.css(".cluster") if each.css_first(".tag").text() in TOPICS["spam"]]
     path = card.css_first("form").attributes["action"]
     assert len((await admin.get(path)).texts("tbody tr")) == 25

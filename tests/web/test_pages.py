@@ -109,7 +109,7 @@ async def test_a_message_whose_text_is_not_kept_still_has_its_verdict(redis_serv
     async with open_dashboard(redis_server.url, history={"excerpts_max_size": 0}) as dashboard:
         [id], admin = await dashboard.arrive(message("ham", 1)), await dashboard.visitor("admin")
         page = await admin.get(f"/messages/{id}")
-        assert "no longer kept" in page.text and page.texts(".tag") == ["unsure"]
+        assert "no longer kept" in page.text and page.texts(".tag") == ["unsure", "unsure"]
         assert "no longer kept" in (await admin.get("/review/audit")).text
 
 

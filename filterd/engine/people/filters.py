@@ -35,9 +35,9 @@ class PersonalFilters:
     def __init__(self, store: Store, config: Config) -> None:
         self._store, self._stored = store, PeopleStore(store)
         self._config, self._recipe = config, recipe_for(config.classifiers.spam)
-        self._maker, self._change = EntryMaker(b"", ""), 0
+        self._maker, self._change = EntryMaker(NO_KEY, ""), 0
         self._rows: dict[str, bytes] = {}
-        self._syncing = asyncio.Lock()
+        self._syncing, self._writing = asyncio.Lock(), asyncio.Lock()
 
     def names(self, name: str) -> list[str]:
         """Those under which a recipient's or an author's entries may stand. Every other method takes any of them."""
@@ -55,6 +55,7 @@ class PersonalFilters:
     async def sync(self) -> None:
         async with self._syncing:
             key, change = await self._stored.version()
+            key = key or NO_KEY
             is_afresh = key != self._maker.key or change < self._change  # After a restore, or a failover.
             if not is_afresh and change == self._change:
                 return
@@ -127,8 +128,9 @@ class PersonalFilters:
     async def change(self, changes: Mapping[str, Change]) -> None:
         """Applies a function to the entries under each name. It may be called again, if another writer came first."""
         for names in batches(changes, PEOPLE_A_WRITE):
-            while not await self._try_change({name: changes[name] for name in names}):
-                pass
+            async with self._writing:  # Or this process's own writers would keep making each other try again.
+                while not await self._try_change({name: changes[name] for name in names}):
+                    pass
         if changes:
             await self.sync()
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 from filterd.background import work_on
-from filterd.config.canonical import mail_address
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
 from filterd.counters import Counters
@@ -53,7 +52,7 @@ class Scorer:
         self._is_shadow = config.shadow
         self._reject_from = config.classifiers.spam.reject_threshold or config.classifiers.spam.spam_threshold
         self._people = people
-        self._names_of = lru_cache(4096)(lambda name: [mail_address(name), *people.names(name)] if name else [])
+        self._names_of = lru_cache(4096)(people.names)
         self._replicas = replicas
         self._counters = counters
         self._recorder = recorder
@@ -71,7 +70,7 @@ class Scorer:
         caller: str = "",
     ) -> Classification:
         """Without recipients, the verdicts are the `caller`'s. A classifier that is not loaded says `unscored`."""
-        people = self._names(envelope, caller)
+        people = [self._names_of(each) for each in envelope.recipients or (caller,)]
         site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
         tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
@@ -145,9 +144,6 @@ class Scorer:
         fired = self._replicas[name].rulebook.fired_for(query.message.excerpt, envelope, people)
         own = self._people.preferences(query.message, query.sample, people) if name == SPAM else [None] * len(people)
         return [query._replace(rules=rules, preference=its) for rules, its in zip(fired, own, strict=True)]
-
-    def _names(self, envelope: Envelope, caller: str) -> list[Sequence[str]]:
-        return [self._names_of(each) for each in envelope.recipients or (caller,)]
 
     def _is_sure_spam(self, verdict: Verdict) -> bool:
         return verdict.label == SPAM and (bool(verdict.reason) or verdict.probabilities[SPAM] >= self._reject_from)

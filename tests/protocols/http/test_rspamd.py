@@ -97,3 +97,29 @@ async def test_the_fallback_gets_only_paths_that_are_not_calls(engine):
 
     for path, body in ("/", "/"), ("/review/spam/1", "/review/spam/1"), ("/ping", "pong\r\n"):
         assert (await call(engine, path, method="GET", peer=STRANGER, fallback=pages)).text == body
+
+
+async def test_deliver_to_names_the_person_whose_senders_an_admin_manages(engine):
+    async def action(person):
+        return (await call(engine, "/checkv2", headers={"Deliver-To": person})).json()["action"]
+
+    admin, reader = [{"Password": await token(engine, role)} for role in ("admin", "read")]
+    query = "?person=reader@example.org&sender=sender100@example.org"
+    assert (await call(engine, f"/v1/block{query}", b"", reader)).status_code == 403
+    assert (await call(engine, f"/v1/block{query}", b"", admin)).json()["result"] == "blocked"
+    assert [await action("reader@example.org"), await action("colleague@example.org")] == ["add header", "no action"]
+    listed = (await call(engine, "/v1/senders?person=reader@example.org", b"", admin, method="GET")).json()
+    assert [each["sender"] for each in listed["senders"]] == ["sender100@example.org"]
+    assert (await call(engine, f"/v1/unlist{query}", b"", admin)).json()["result"] == "removed"
+    assert await action("reader@example.org") == "no action"
+
+
+async def test_explain_names_the_words_of_private_mail_only_after_an_admins_recorded_step(engine):
+    await train(engine)
+    id = (await call(engine, "/checkv2", message("ham", 100))).json()["milter"]["add_headers"]["X-Filterd-Id"]["value"]
+    admin, reader = [{"Password": await token(engine, role)} for role in ("admin", "read")]
+    for caller in admin, reader:
+        assert (await call(engine, f"/v1/explain?id={id}", b"", caller)).json()["tokens"] == []
+    assert (await call(engine, f"/v1/explain?id={id}&reveal=1", b"", reader)).status_code == 403
+    assert (await call(engine, f"/v1/explain?id={id}&reveal=1", b"", admin)).json()["tokens"]
+    assert [(each.author, each.what) for each in await engine.privacy.reveals.since(0)] == [("a admin", id)]
