@@ -74,33 +74,24 @@ class Scorer:
         site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
         tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
-        is_sure_spam = False
+        is_sure_spam, raw_score = False, None
         for name, classifier in usable.items():
-            anyone, *queries = self._queries(
-                name, Query(message, classifier.sample(tokens), (), threads.get(name)), envelope, [[], *people]
-            )
+            query = Query(message, classifier.sample(tokens), (), threads.get(name))
+            for_anyone, *queries = self._queries(name, query, envelope, [[], *people])
             verdict = _remembering(classifier)
-            before_own_filter = [verdict(query._replace(preference=None)) for query in queries]
-            site[name] = (
-                before_own_filter[0] if all(v == before_own_filter[0] for v in before_own_filter) else verdict(anyone)
-            )
-            for verdicts, query in zip(by_recipient, queries, strict=True):
-                verdicts[name] = verdict(query)
+            # A rule that names recipients makes even the site's verdict differ among them.
+            sites = [verdict(each._replace(preference=None)) for each in queries]
+            site[name] = sites[0] if sites.count(sites[0]) == len(sites) else verdict(for_anyone)
+            for verdicts, own in zip(by_recipient, queries, strict=True):
+                verdicts[name] = verdict(own)
             if name == SPAM:
-                is_sure_spam = all(map(self._is_sure_spam, before_own_filter))
-        labels, raw_score = {each[SPAM].label for each in by_recipient}, None
-        if SPAM in usable and labels == {site[SPAM].label} and not self._is_shadow:
-            raw_score = usable[SPAM].raw_score(site[SPAM])
+                labels = {each[SPAM].label for each in by_recipient}
+                is_sure_spam = labels == {SPAM} and all(map(self._is_sure_spam, sites))
+                if labels == {site[SPAM].label} and not self._is_shadow:
+                    raw_score = classifier.raw_score(site[SPAM])
         shared = shared_verdicts(by_recipient, site)
         return Classification(
-            message.id,
-            message.excerpt,
-            envelope,
-            site,
-            by_recipient,
-            shared,
-            raw_score,
-            is_sure_spam and labels == {SPAM},
+            message.id, message.excerpt, envelope, site, by_recipient, shared, raw_score, is_sure_spam
         )
 
     async def query(self, name: str, message: Message, sample: Sample, envelope: Envelope, person: str) -> Query:
