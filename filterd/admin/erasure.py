@@ -87,7 +87,7 @@ async def erase(engine: Engine, typed: str, dry_run: bool = False) -> Erased:
     for name in names:
         lessons += await _erase_lessons(engine, name, ids, dry_run)
         for author in own_names:
-            undone = await roll_back(engine, name, LessonFilter(author=author), dry_run)
+            undone = await roll_back(engine, name, LessonFilter(author, person=author), dry_run)
             authored += undone.forgotten + undone.restored + undone.unchanged
     if dry_run:
         return Erased(messages, lessons, authored, personal, compacted=False)

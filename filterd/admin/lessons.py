@@ -29,16 +29,23 @@ class LessonFilter(NamedTuple):
     label: str | None = None
     since: float | None = None
     until: float | None = None
+    person: str | None = None
+    """The author's one name, under whose other names reports match too."""
 
     @classmethod
     def typed(
         cls, author: str | None = None, label: str | None = None, since: str | None = None, until: str | None = None
     ) -> "LessonFilter":
-        return cls(author, label, *(None if text is None else check_time(text) for text in (since, until)))
+        start, end = (None if text is None else check_time(text) for text in (since, until))
+        return cls(author, label, start, end)
 
     def matches(self, lesson: Lesson) -> bool:
         return (
-            (self.author is None or self.author.strip().casefold() in (lesson.author.casefold(), lesson.reporter))
+            (
+                self.author is None
+                or self.author.strip().casefold() in (lesson.author.casefold(), lesson.reporter)
+                or lesson.reporter == self.person
+            )
             and (self.label is None or lesson.label.lower() == self.label.strip().lower())
             and (self.since is None or lesson.time >= self.since)
             and (self.until is None or lesson.time < self.until)
@@ -111,6 +118,8 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
     """Returns once the model is refitted, since the field weights were fitted to those lessons too."""
     if taken.author is None and taken.since is None:
         raise InvalidInputError("a rollback needs an author or a time to start from, or it would take every lesson")
+    if taken.author and taken.person is None:
+        taken = taken._replace(person=engine.config.people.person(taken.author))
     decide, outcomes = partial(precedence.take_back, taken.matches), Counter[Outcome]()
     personal = 0
     for name in engine.names(classifier):
@@ -125,6 +134,8 @@ async def roll_back(engine: Engine, classifier: str | None, taken: LessonFilter,
         await engine.teacher(name).refit_if_outdated()
         done = await teacher.revise([id for id in foreseen if foreseen[id] != "unknown"], decide)
         outcomes.update(done)
+        if name == SPAM:  # A move that had been undone stands again.
+            await teacher.fill_personal_filters({id for id in foreseen if foreseen[id] != "unknown"})
         audits = Audits(engine.store, name)
         for id, answer in (await audits.answers()).items():
             if taken.matches(answer):

@@ -71,7 +71,7 @@ async def add_sender(engine: Engine, person: str, typed: str, is_blocked: bool, 
         return [*_without(sender, maker, entries), maker.listed(sender, is_blocked, author, now)]
 
     await _drop(engine, person, sender)
-    await engine.people.change({engine.people.person(person): add})
+    await engine.people.change({await engine.people.home(person): add})
     return sender
 
 

@@ -41,9 +41,11 @@ class PeopleConfig(Section):
         return person
 
     def names(self, name: str) -> list[str]:
-        """Every name under which this person may have taught, such as a login from before `domains` was set."""
+        """This person's names but their other aliases. An address that is given comes first, and the login last."""
         person = self.person(name)
-        return list(dict.fromkeys((mailbox(name), person, self._login(person))))
+        login = self._login(person)
+        in_each_domain = [f"{login}@{domain}" for domain in self.domains if login != person]
+        return [*dict.fromkeys(each for each in (mailbox(name), *in_each_domain, person) if each != login), login]
 
     def _qualified(self, name: str) -> str:
         local_part, _, domain = (name := mailbox(name)).partition("@")

@@ -29,4 +29,5 @@ def _check_proof(config: Config) -> Result:
     if config.authserv_id.strip():
         return ok("proof of senders", f"from the Authentication-Results of {config.authserv_id}")
     found = "there is none, so nobody's rescues or correspondents can make a sender trusted"
-    return warning("proof of senders", found, "set authserv_id to your server's name in Authentication-Results")
+    cure = "if your server writes Authentication-Results on every message, set authserv_id to its name there"
+    return warning("proof of senders", found, cure)

@@ -25,6 +25,7 @@ _NAME_BYTES = 300
 
 _NOT_SHOWN = ("text/calendar", "text/rfc822-headers", "text/vcard", "text/x-vcard", "text/x-amp-html")
 _META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?(?!utf-16)([\w-]{1,40})""", re.IGNORECASE)
+_SOFT_BREAK = re.compile(r"(?<!^--) \r?\n", re.MULTILINE)
 _EXTENSION = re.compile(r"\.(\w{1,10})[\s.]{0,20}$", re.ASCII)
 _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2} )?(?:=[A-Za-z0-9+/]{4} )?")
 
@@ -98,6 +99,8 @@ class _VisibleText:
             self.links += page.links
             self.structure += page.structure
             self._tags_left -= page.tags_read
+        elif part.parameters.get("delsp", "").lower() == "yes":  # Lines may end inside a word (RFC 3676 section 4.2).
+            self.add(_SOFT_BREAK.sub("", text))
         else:
             self.add(text)
 

@@ -12,11 +12,13 @@ _REST = rf"""[!#-&(-;=?-~\w]{{1,{MAX_URL_CHARACTERS}}}"""
 # Each pattern opens with a literal, which is searched for many times faster than a choice of schemes.
 _AFTER_SCHEME = re.compile(rf"://(?i:(?<=(https)...)|(?<=(http)...)|(?<=(ftp)...)){_REST}")
 _BARE_HOST = re.compile(rf"www\.(?<![\w/.@-]....){_REST}")
-MAX_LINK_PATH = 300
-_NOT_IN_A_LINK = re.compile(r'[\s<>"]')
-_LINK_START = re.compile(r"(?i)://|www\.|mailto:|[a-z0-9]\.[a-z]{2,24}(?::\d+)?/")
-# Text in a script without spaces may follow a link directly, so other than ASCII counts only before a further `&`.
-_QUERY = re.compile(r'[?#](?:[!#-;=?-~]|[^\s<>"&]{1,64}&)++')
+_UP_TO_A_SPACE = re.compile(r"[?#](?<=\S.)\S++")
+_LINK_AND_QUERY = re.compile(
+    r"""(?ix) ( (?: :// | www\. | mailto: | [a-z0-9]\.[a-z]{2,24}+(?::\d{1,5})?(?=[/?\#]) | \d\.\d{1,3}(?::\d{1,5})?/ )
+                [^\s<>"?\#]*+ )
+    # Prose in a script without spaces may follow a link directly, so a long run of such letters ends the query.
+    (?: [?\#] (?: [!-;=?-~] | [^\x00-\x7f\s]{1,12}+(?![^\x00-\x7f\s]) )++ )?"""
+)
 _LINK = re.compile(r"(?:https?:|ftp:|mailto:|//|www\.)", re.IGNORECASE)
 
 
@@ -26,12 +28,12 @@ def without_queries(text: str) -> str:
     >>> without_queries("Why?No. See https://example.org/reset?key=5#top or example.org/a#b, issue #7.")
     'Why?No. See https://example.org/reset or example.org/a issue #7.'
     """
-
-    def kept(query: re.Match[str]) -> str:
-        word = _NOT_IN_A_LINK.split(text[max(0, query.start() - MAX_LINK_PATH) : query.start()])[-1]
-        return "" if len(word) == MAX_LINK_PATH or _LINK_START.search(word) else query[0]
-
-    return _QUERY.sub(kept, text) if "?" in text or "#" in text else text
+    pieces, done = list[str](), 0
+    for mark in _UP_TO_A_SPACE.finditer(text) if "?" in text or "#" in text else ():
+        word = max(done, text.rfind(" ", done, mark.start()))
+        pieces += text[done:word], _LINK_AND_QUERY.sub(r"\1", text[word : mark.end()])
+        done = mark.end()
+    return "".join(pieces) + text[done:]
 
 
 def find_urls(links: Sequence[str], text: str) -> tuple[str, ...]:

@@ -7,6 +7,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
 from filterd.engine import Classification, Engine
@@ -41,10 +43,14 @@ class ScanResult(NamedTuple):
         return "add header" if self.is_spam else "no action"
 
 
-async def scan(engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "") -> ScanResult:
+async def scan(
+    engine: Engine, door: str, raw: bytes, envelope: Envelope, caller: str = "", user: str = ""
+) -> ScanResult:
     """The message enters the history, the log and the gauges, like one that we deliver."""
     message = FilteredMessage(Pipeline(engine, door), envelope)
     message.result = await engine.scan(raw, envelope, record=False, caller=caller)
+    if user and not envelope.recipients:  # For the history alone: a router must not take it for an address.
+        message.result = replace(message.result, envelope=replace(envelope, recipients=(user,)))
     message.finish("answered")
     return ScanResult.of(message.result, engine.config)
 

@@ -48,9 +48,9 @@ class Rulebook:
         return self.fired_for(excerpt, envelope, [()])[0]
 
     def fired_for(
-        self, excerpt: Excerpt, envelope: Envelope, recipients: Sequence[Iterable[str]]
+        self, excerpt: Excerpt, envelope: Envelope, recipients: Sequence[Sequence[str]]
     ) -> list[tuple[Rule, ...]]:
-        """The same for each recipient, who is given as all of their names."""
+        """The same for each recipient, who is given as their address and then their other names."""
         if self._is_for_spam and GTUBE in excerpt.text:
             return [(GTUBE_RULE,)] * len(recipients)
         if not self.rules:
@@ -59,7 +59,9 @@ class Rulebook:
         if Kind.RECIPIENT not in self._matcher.kinds:
             return [self._matching(met)] * len(recipients)
         return [
-            self._matching(met | {Condition(Kind.RECIPIENT, each) for name in names for each in with_domains(name)})
+            self._matching(
+                met | {Condition(Kind.RECIPIENT, each) for each in (*names, *with_domains("".join(names[:1])))}
+            )
             for names in recipients
         ]
 

@@ -5,12 +5,12 @@ When a call returns, the change is in Redis and in this process's replica. Other
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from filterd.config.schema import Config
-from filterd.config.values import SPAM
+from filterd.config.values import HAM, SPAM
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
 from filterd.engine.learning.refit import refit
@@ -24,7 +24,7 @@ from filterd.mail.message import Excerpt, Message
 from filterd.names import known_name
 from filterd.sequences import batches
 from filterd.store.counts import Generation
-from filterd.store.history import History
+from filterd.store.history import History, from_address
 from filterd.store.ledger import NO_SLOTS, Edit, Entry, Gate, Ledger, Lesson, Rank
 from filterd.store.packing import pack_excerpt, unpack_excerpt
 
@@ -132,16 +132,22 @@ class Teacher:
     async def refit(self, unless_after: str = "", keep_guesses: bool = True) -> Generation:
         """What Gibbs passes taught the spam classifier outlasts a refit, unless they are switched off."""
         if self.replica.name == SPAM and not (await self.replica.state()).generation.recipe.weighs_reports:
-            await self.fill_personal_filters()
+            await self.fill_personal_filters()  # Format 1 has none.
         generation = await refit(self.replica, unless_after, keep_guesses and self._keeps_guesses)
         return await self.refit() if await self._respell() else generation
 
-    async def fill_personal_filters(self) -> None:
-        """From the reports in the ledger, since format 1 has no personal filters. It is harmless to repeat."""
-        reported = {id: lesson for id, lesson in (await self.ledger.lessons()).items() if _reports(lesson)}
+    async def fill_personal_filters(self, ids: Container[str] | None = None) -> None:
+        """From the ledger's reports on all messages, or on some. It is harmless to repeat."""
+        lessons = (await self.ledger.lessons()).items()
+        reported = {id: lesson for id, lesson in lessons if (ids is None or id in ids) and _reports(lesson)}
         taught = await self.ledger.taught_excerpts(self.replica.config.labels, reported)
         messages = {id: Message(id, unpack_excerpt(each.packed_excerpt)) for id, each in taught.items()}
-        reports = [(report, messages[id]) for id in taught for report in _reports(reported[id])]
+        reports = [
+            (report, messages[id])
+            for id in taught
+            for report in _reports(reported[id])
+            if not self._is_sent_mail(report, messages[id])
+        ]
         await self._people.add_reports(sorted(reports, key=lambda each: each[0].time))
 
     async def refit_if_outdated(self) -> None:
@@ -170,6 +176,9 @@ class Teacher:
             for some in batches(threaded, EDITS_A_CALL):
                 await self._history.write([self._history.thread_record(id, keys) for id, keys in some])
         return outcomes
+
+    def _is_sent_mail(self, report: Lesson, message: Message) -> bool:
+        return report.label == HAM and report.author.lower() in self._people.names(from_address(message.excerpt))
 
     def _lesson(self, label: str, message: Message, author: str, rank: Rank) -> Lesson:
         person = self._people.person(author) if rank == "report" else author

@@ -73,7 +73,7 @@ class PersonalFilters:
         """They must be in the order of time."""
         by_person = defaultdict(list)
         for lesson, message in reports:
-            by_person[self.person(lesson.author)].append((lesson, message))
+            by_person[await self.home(lesson.author)].append((lesson, message))
 
         def add(own: Sequence[tuple[Lesson, Message]]) -> Change:
             def change(maker: EntryMaker, entries: Entries) -> Entries:
@@ -96,7 +96,7 @@ class PersonalFilters:
                 entries, maker.sent(sent.message.excerpt, recipients, sent.is_forward, author, time.time())
             )
 
-        await self.change({self.person(author): change})
+        await self.change({await self.home(author): change})
 
     async def remove(
         self, is_taken: Callable[[str, PersonalEntry], bool], people: Iterable[str] | None = None, dry_run: bool = False
@@ -122,8 +122,12 @@ class PersonalFilters:
             await self.change({person.name: _replace_with(person.entries) for person in some})
 
     def person(self, name: str) -> str:
-        """The name under which new entries are kept."""
         return self._config.people.person(name.removeprefix(SPAMD_AUTHORS))
+
+    async def home(self, name: str) -> str:
+        """The name under which new entries go: the login once it has any, so that all stay in the order of time."""
+        login = self.names(name)[-1]
+        return login if login in [each.name async for each in self._read([login])] else self.person(name)
 
     async def change(self, changes: Mapping[str, Change]) -> None:
         """Applies a function to the entries under each name. It may be called again, if another writer came first."""

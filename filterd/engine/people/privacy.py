@@ -77,12 +77,8 @@ class Privacy:
 def _was_handed_over(lesson: Lesson, config: ClassifierConfig) -> bool:
     if lesson.is_private is not None:
         return not lesson.is_private
-    # Format 1 does not say. A ruling may have answered an audit of somebody's inbox.
-    return (
-        lesson.rank != "ruling"
-        or lesson.label == SPAM
-        or (isinstance(config, LabelsConfig) and bool(config.recipients))
-    )
+    # Format 1 does not say, and its other lessons may be of somebody's sent mail, or an audit of their inbox.
+    return bool(config.recipients) if isinstance(config, LabelsConfig) else lesson.label == SPAM
 
 
 def _without_queries(excerpt: Excerpt) -> Excerpt:

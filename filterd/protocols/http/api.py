@@ -222,7 +222,7 @@ class Api:
 
     async def _lessons(self, request: Request, _: Caller) -> Reply:
         query = request.query("classifier", "author", "label", "since", "until", "limit")
-        wanted = LessonFilter.typed(*map(query.get, LessonFilter._fields))
+        wanted = LessonFilter.typed(*map(query.get, ("author", "label", "since", "until")))
         return json_reply(await list_lessons(self._engine, query.get("classifier"), wanted, parse_limit(query)))
 
     async def _status(self, *_: object) -> Reply:

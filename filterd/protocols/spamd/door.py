@@ -16,7 +16,7 @@ from filterd.errors import (
     TooLargeError,
     describe,
 )
-from filterd.names import SPAMD_AUTHORS, check_author
+from filterd.names import MAX_AUTHOR, SPAMD_AUTHORS, check_author
 from filterd.protocols.compression import unpack
 from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door, Refusal
@@ -88,7 +88,9 @@ class SpamdDoor(Door):
         envelope = read_envelope(request.headers)
         # In rspamd's dialect, User is who sent the message.
         user = request.header(b"user") if request.protocol == "SPAMC" else ""
-        result = await scan(self.engine, "spamd", raw, envelope, f"{SPAMD_AUTHORS}{user or 'unknown'}")
+        result = await scan(
+            self.engine, "spamd", raw, envelope, f"{SPAMD_AUTHORS}{user or 'unknown'}", user[:MAX_AUTHOR]
+        )
         return await work_on(raw, partial(replies.verdict, request, result, shadow=self.engine.config.shadow))
 
     async def _message(self, request: Request) -> bytes:

@@ -1,6 +1,7 @@
 """What a person's moves and sent mail decide, for them and for nobody else."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -175,6 +176,31 @@ async def test_one_persons_names_are_not_several_people_who_agree(engine):
     for author in "reader", READER, "Reader+again@example.org":
         await move(engine, "spam", raw, author)
     assert len(engine.replicas["spam"].classifier.increments[read_message(raw).id].claims.reports) == 1
+
+
+async def test_a_login_and_its_address_undo_each_others_moves(engine):
+    await move(engine, "spam", letter("ham", 100, NEWS), "reader")
+    await move(engine, "ham", letter("ham", 100, NEWS), READER)
+    assert got(engine, letter("ham", 101, NEWS)) == ("ham", None)
+
+
+async def test_rolling_back_a_move_back_under_another_name_brings_back_the_first_move(redis_server):
+    async with open_engine(redis_server.url, people={"domains": ["example.org"]}) as engine:
+        await move(engine, "spam", letter("ham", 100, NEWS))
+        between = time.time()
+        await move(engine, "ham", letter("ham", 100, NEWS))
+        assert (await roll_back(engine, None, LessonFilter("Reader", since=between))).restored == 1
+        assert got(engine, letter("ham", 101, NEWS)) == ("spam", "sender")
+
+
+async def test_a_recipient_rule_names_a_person_or_the_domain_that_was_written_to(redis_server):
+    rule = {"name": "closed", "label": "spam", "has_any": ["recipient:desk@example.net", "recipient:example.org"]}
+    people = {"domains": ["example.org", "example.net", "example.com"]}
+    async with open_engine(redis_server.url, people=people, classifiers={"spam": {"rules": [rule]}}) as engine:
+        found = [
+            got(engine, letter("ham", 1, NEWS), to)[0] for to in ("desk@example.com", READER, "reader@example.net")
+        ]
+        assert found == ["spam", "spam", "unsure"]
 
 
 async def test_an_admin_lists_adds_and_removes_senders(engine):

@@ -3,6 +3,7 @@ import pytest
 from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.mail.reader import read_message
 from filterd.store.history import Arrival
+from filterd.store.ledger import Lesson
 from filterd.store.verdicts import PastVerdict
 from tests.support.engines import deliver, open_engine, read, train
 from tests.support.messages import message
@@ -61,12 +62,24 @@ async def test_mail_of_the_first_release_is_private_and_shown_without_its_links_
     )
 
 
+@pytest.mark.parametrize("rank", ["report", "bulk", "ruling"])
+async def test_of_the_first_releases_lessons_only_spam_is_shown(engine, rank):
+    old = {label: read_message(raw) for label, raw in (("ham", HAM), ("spam", SPAM))}
+    await engine.teacher("spam").put(
+        (each.id, Lesson(label, "desk", 0, rank), each.excerpt) for label, each in old.items()
+    )
+    assert [await is_private(engine, raw) for raw in (HAM, SPAM)] == [True, False]
+
+
 @pytest.mark.parametrize(
     "raw",
     [
         b"\r\nOpen https://example.org/reset?key=secret now",
         b"\r\nOpen <HTTPS://example.org/#/reset/secret>.",
         b"\r\nOpen example.org/reset?name=M\xc3\xbcller&key=secret",
+        b'\r\nOpen https://example.org/r?name=M\xc3\xbcller;key=secret or https://example.org/r?name="a"&key=secret',
+        b"\r\nWhy?Open:example.org?key=secret or 192.0.2.1/reset?key=secret",
+        b"Content-Type: text/plain; format=flowed; delsp=yes\r\n\r\nhttps://example.org/r?a=1& \r\nkey=secret",
         b"\r\nOpen www.example.org?key=secret",
         b"\r\nYes.\r\n> Open https://example.org/reset?key=secret\r\n",
         b"\r\nhttps://example.org/" + b"a" * 5000 + b"?key=secret",
@@ -75,7 +88,7 @@ async def test_mail_of_the_first_release_is_private_and_shown_without_its_links_
         b"Content-Transfer-Encoding: quoted-printable\r\n\r\nhttps://example.org/r?a=3D1&=\r\nkey=3Dsecret",
         b"Subject: https://example.org/?secret\r\nList-Unsubscribe: <mailto:a@example.org?subject=secret>\r\n\r\nHello",
     ],
-    ids=range(10),
+    ids=range(13),
 )
 async def test_no_query_or_fragment_of_a_link_is_stored(engine, raw):
     id = (await engine.scan(raw, Envelope())).id
