@@ -7,6 +7,7 @@
 Any user exists. It is started as root, so that mail belongs to another user: mark a test with `needs_dovecot`.
 """
 
+import hashlib
 import imaplib
 import os
 import shutil
@@ -37,8 +38,10 @@ protocols = imap lmtp
 listen = 127.0.0.1
 ssl = no
 auth_username_chars =
+auth_username_format = {username_format}
 mail_location = maildir:~/Maildir
 mail_fsync = never
+sendmail_path = {root}/sendmail
 namespace inbox {{
   inbox = yes
   mailbox Discarded {{
@@ -73,6 +76,13 @@ service anvil {{
 !include {root}/99-filterd-2.3.conf
 """
 
+# Sieve's replies and redirects go no further than this.
+_SENDMAIL = """#!/bin/sh
+/bin/cat >/dev/null
+for recipient; do :; done
+echo "$recipient" >>{root}/mail/sent
+"""
+
 
 @dataclass(frozen=True)
 class Dovecot:
@@ -91,6 +101,24 @@ class Dovecot:
     @property
     def log(self):
         return (self.root / "log").read_text(errors="replace")
+
+    def take_sent(self):
+        """The addresses to which Sieve has replied or redirected since the last call."""
+        path = self.root / "mail/sent"
+        addresses = path.read_text().split() if path.exists() else []
+        path.unlink(missing_ok=True)
+        return sorted(addresses)
+
+    def activate_script(self, user, text):
+        """Makes it the user's own Sieve script."""
+        home = self.root / "mail" / hashlib.md5(user.encode()).hexdigest()
+        home.mkdir(exist_ok=True)
+        os.chown(home, MAIL_ID, MAIL_ID)
+        (home / ".dovecot.sieve").write_text(text)
+
+    def create(self, user, folder):
+        with self.imap(user) as client:
+            _ok(client.create(_quoted(folder)))
 
     def deliver(self, user, raw):
         with smtplib.LMTP("127.0.0.1", self.lmtp_port, "client.example.org") as client:
@@ -124,12 +152,12 @@ class Dovecot:
 
 
 @contextmanager
-def private_dovecot(*, teams=False):
-    """`teams` adds the example that files mail in team folders."""
+def private_dovecot(*, teams=False, domains=True):
+    """`teams` adds the example that files mail in team folders. Without `domains`, a user is only a local part."""
     # Not under pytest's own folder, which other users may not enter.
     with tempfile.TemporaryDirectory(prefix="dovecot-", dir="/tmp", ignore_cleanup_errors=True) as folder:
         dovecot = Dovecot(Path(folder), free_port(), free_port())
-        conf = _configure(dovecot, teams)
+        conf = _configure(dovecot, teams, "%Lu" if domains else "%Ln")
         process = subprocess.Popen(["dovecot", "-F", "-c", conf])
         try:
             eventually(lambda: _listens(process, dovecot.imap_port))
@@ -139,14 +167,16 @@ def private_dovecot(*, teams=False):
             process.wait()
 
 
-def _configure(dovecot, teams):
+def _configure(dovecot, teams, username_format):
     root, conf = dovecot.root, dovecot.root / "dovecot.conf"
     root.chmod(0o755)
     (root / "mail").mkdir()
     os.chown(root / "mail", MAIL_ID, MAIL_ID)
+    (root / "sendmail").write_text(_SENDMAIL.format(root=root))
+    (root / "sendmail").chmod(0o755)
     _make_spool(root)
     _install_scripts(root, teams)
-    conf.write_text(_CONF.format(**vars(dovecot), password=PASSWORD, mail_id=MAIL_ID))
+    conf.write_text(_CONF.format(**vars(dovecot), password=PASSWORD, mail_id=MAIL_ID, username_format=username_format))
     for scripts in ("filterd/delivery", "filterd/report.sieve"):
         subprocess.run(["sievec", "-c", conf, root / scripts], check=True)
     return conf

@@ -1,6 +1,7 @@
 """Mail goes through filterd into a real Dovecot, and users correct it over IMAP, with the files of deploy/dovecot."""
 
 import email
+import itertools
 import subprocess
 
 import pytest
@@ -54,7 +55,8 @@ def take_reports(dovecot):
         ("Junk", "spam", None),
         ("Junk", "Junk E-mail", None),
         ("INBOX", "Billing", None),
-        ("Trash", "INBOX", None),
+        ("Trash", "INBOX", {"spam": "restored"}),
+        ("Discarded", "Archive", {"spam": "restored"}),
     ],
 )
 def test_what_a_move_reports(dovecot, source, target, labels):
@@ -64,6 +66,61 @@ def test_what_a_move_reports(dovecot, source, target, labels):
     dovecot.move(user, source, target)
     assert take_reports(dovecot) == ([(user, labels, raw)] if labels else [])
     assert dovecot.messages(user, target)[-1] == raw
+
+
+FLAG = b"X-Spam-Flag: YES\r\n"
+AWAY = """
+require ["fileinto", "mailbox", "special-use", "vacation"];
+vacation "I am away.";
+redirect "home@example.org";
+fileinto :specialuse "\\\\Archive" :create "Sorted";
+"""
+
+
+def from_sender(sender, user):
+    return message("spam", 1, to=user).replace(b"sender1@example.org", sender.encode())
+
+
+def test_a_users_own_script_may_use_special_use_and_sees_no_spam(dovecot):
+    user = "away@example.org"
+    dovecot.activate_script(user, AWAY)
+    dovecot.create(user, "Not junk from printer@example.org")
+    for sender, folder in ("printer@example.org", "INBOX"), ("casino@example.org", "Junk"):
+        dovecot.deliver(user, FLAG + from_sender(sender, user))
+        [copy] = dovecot.messages(user, folder)
+        assert copy.endswith(FLAG + from_sender(sender, user))
+    assert dovecot.take_sent() == []
+    dovecot.deliver(user, message("ham", 1, to=user))
+    assert len(dovecot.messages(user, "Sorted")) == 1
+    assert dovecot.take_sent() == ["home@example.org", "sender@example.org"]
+
+
+def test_a_folder_keeps_one_senders_mail_out_of_one_users_junk(dovecot):
+    user, other = "keeper@example.org", "other@example.org"
+    for sender in ("printer@example.org", "alerts.example.org"):
+        dovecot.create(user, f"Not junk from {sender}")
+    kept = ["printer@example.org", "The printer <PRINTER@Example.org>", "disk@alerts.example.org"]
+    junked = [
+        "scanner@example.org",
+        '"printer@example.org" <casino@example.org>',
+        "printer@example.org.example.org",
+        "disk@more.alerts.example.org",
+        "a/../b@example.org",
+        '"a..b"@example..org',
+        "a..b.@example.org.",
+        f"{'x' * 64}@{'y.' * 62}org",
+        f"{'x' * 5000}@example.org",
+        "caf\u00e9@example.org",
+        "",
+    ]
+    for sender in kept + junked:
+        dovecot.deliver(user, FLAG + from_sender(sender, user))
+    for folder, senders in ("INBOX", kept), ("Junk", junked):
+        for copy, sender in zip(dovecot.messages(user, folder), senders, strict=True):
+            assert copy.endswith(from_sender(sender, user))
+    dovecot.deliver(other, FLAG + from_sender(kept[0], other))
+    assert len(dovecot.messages(other, "Junk")) == 1
+    assert "Warning" not in dovecot.log
 
 
 def test_the_spool_keeps_users_apart(dovecot):
@@ -130,7 +187,7 @@ class TestWhileServing:
         first, second = (message("ham", 300, body=f"{pitch} {ending}") for ending in ("today", "tomorrow"))
         site.send(first, [user])
         dovecot.move(user, "INBOX", "Junk")
-        eventually(lambda: daemon.verdict(second)["label"] == "spam")
+        eventually(lambda: daemon.verdict(second, recipient=user)["label"] == "spam")
         recall = {"classifier": "spam", "label": "spam", "basis": "reported"}
         eventually(lambda: daemon.metric("filterd_recall", **recall) not in (None, 1))
         site.send(second, [user])
@@ -146,6 +203,32 @@ class TestWhileServing:
         [lesson] = site.json("lessons", "--author", user)
         [rescued] = dovecot.messages(user)
         assert (lesson["id"], lesson["label"]) == (email.message_from_bytes(rescued)["X-Filterd-Id"], "ham")
+
+    def by_way_of_trash(self, dovecot, site, user, raw, *folders):
+        site.send(raw, [user])
+        for source, target in itertools.pairwise((*folders, "Trash", "INBOX")):
+            dovecot.move(user, source, target)
+        settle(dovecot)
+        [copy] = dovecot.messages(user)
+        assert copy.endswith(raw)
+
+    def test_taking_junked_mail_out_of_trash_undoes_the_report(self, dovecot, site, daemon):
+        user, raw = "undecided@example.org", message("ham", 410)
+        self.by_way_of_trash(dovecot, site, user, raw, "INBOX", "Junk")
+        assert lessons_by(site, user) == ["ham"]
+        assert daemon.http.get("/v1/senders", params={"person": user}).json()["senders"] == []
+        eventually(lambda: daemon.verdict(raw, recipient=user)["label"] == "ham")
+
+    def test_taking_filed_spam_out_of_trash_rescues_it(self, dovecot, site, daemon):
+        user, raw = "rescuer@example.org", message("spam", 411)
+        self.by_way_of_trash(dovecot, site, user, raw, "Junk")
+        assert lessons_by(site, user) == ["ham"]
+        eventually(lambda: daemon.verdict(raw, recipient=user)["label"] == "ham")
+
+    def test_taking_other_mail_out_of_trash_teaches_nothing(self, dovecot, site, daemon):
+        user = "clumsy@example.org"
+        self.by_way_of_trash(dovecot, site, user, message("ham", 412), "INBOX")
+        assert lessons_by(site, user) == []
 
     def test_a_move_between_teams_corrects_the_routing(self, dovecot, site, daemon):
         user, raw = "desk@example.org", message("billing", 500)
