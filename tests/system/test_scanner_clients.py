@@ -96,15 +96,46 @@ def test_spamc_is_kept_from_blanking_a_body_after_its_nul_byte(daemon):
 @needs_spamc
 def test_spamc_teaches_and_forgets(daemon):
     raw = message("ham", 102)
-    assert b"successfully" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
-    assert b"already" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
-    assert (spamc("-c", raw=raw)[0], daemon.verdict(raw)["label"]) == (1, "ham")  # It is spam for spamd's users alone.
-    assert len(daemon.http.get("/v1/lessons", params={"author": "spamd:admin"}).json()) == 1
+    assert b"successfully" in spamc("-u", "reporter", "-L", "spam", raw=raw)[1]
+    assert b"already" in spamc("-u", "reporter", "-L", "spam", raw=raw)[1]
+    assert [spamc("-u", user, "-c", raw=raw)[0] for user in ("reporter", "another")] == [1, 0]
+    assert daemon.verdict(raw)["label"] == "ham"
+    assert len(daemon.http.get("/v1/lessons", params={"author": "spamd:reporter"}).json()) == 1
     assert b"already" in spamc("-u", "another", "-L", "forget", raw=raw)[1]
-    assert b"successfully" in spamc("-u", "admin", "-L", "forget", raw=raw)[1]
-    assert spamc("-c", raw=raw)[0] == 0
+    assert b"successfully" in spamc("-u", "reporter", "-L", "forget", raw=raw)[1]
+    assert spamc("-u", "reporter", "-c", raw=raw)[0] == 0
     daemon.post("/v1/learn/spam/ham", raw)
     assert spamc("-L", "spam", raw=raw)[0] != 0
+
+
+@needs_spamc
+def test_spamcs_user_gets_their_own_verdict(daemon):
+    raw = message("ham", 105)
+    daemon.post("/v1/block", person="reader@example.org", sender="sender105@example.org")
+    for user, label in ("reader@example.org", "spam"), ("Reader+news@example.org", "spam"), ("colleague", "ham"):
+        status, processed = spamc("-u", user, "-E", raw=raw)
+        assert (status, email.message_from_bytes(processed)["X-Filterd-Spam"]) == (label == "spam", label)
+        assert processed.endswith(raw)
+
+
+@needs_spamc
+def test_a_user_who_tells_spamd_that_they_are_admin_is_not_the_admins_token(daemon):
+    raw = message("ham", 107)
+    assert b"successfully" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
+    assert daemon.verdict(raw)["label"] == "ham"
+
+
+@needs_rspamc
+def test_rspamcs_deliver_to_gets_their_own_verdict(daemon):
+    raw, reader, colleague = message("ham", 106), "reader@example.org", "colleague@example.org"
+    daemon.post("/v1/block", person=reader, sender="sender106@example.org")
+
+    def action(*options):
+        return json.loads(rspamc(daemon, "--json", *options, raw=raw))["action"]
+
+    assert action("-d", reader) == action("-r", reader) == "add header"
+    assert action("-d", colleague) == action("-u", reader) == action() == "no action"
+    assert action("-r", reader, "-r", colleague) == "no action"
 
 
 @needs_rspamc
