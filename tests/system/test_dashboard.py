@@ -103,9 +103,37 @@ def test_hostile_mail_is_inert_and_every_page_fits_a_phone(daemon, visit):
         page.goto(path)
         expect(page.locator("main")).to_contain_text("<script>alert(1)</script>")
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
-    for path in ("/", "/?classifier=route", "/check", "/clusters", "/lessons?author=admin"):
+    for path in ("/", "/?classifier=route", "/check", "/clusters", "/lessons?author=admin", "/people?person=reader"):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_an_admin_blocks_a_sender_for_one_person_and_opens_their_mail_on_the_record(daemon, visit):
+    person, sender, raw = "private@example.org", "sender700@example.org", message("ham", 700) + b"Your code is quokka."
+    page = visit()
+    page.get_by_role("link", name="People").click()
+    page.get_by_label("A person's address").fill("Private+tag@example.org")
+    press(page, "Enter")
+    page.get_by_label("A sender's address").fill(sender)
+    page.get_by_role("button", name="Block").click()
+    expect(page.get_by_role("row", name=sender)).to_contain_text("blocked")
+    for _ in range(10):
+        eventually(lambda: daemon.verdict(raw, recipient=person)["label"] == "spam")
+    people = page.url
+
+    daemon.site.send(raw, [person, "colleague@example.org"])
+    path = f"/messages/{daemon.post('/v1/classify', raw)['id']}?reveal=1"
+    eventually(lambda: page.goto(path).ok)
+    expect(page.get_by_role("row", name=person)).to_contain_text("personal: sender")
+    expect(page.get_by_role("row", name="colleague@example.org")).to_contain_text("ham")
+    assert "quokka" not in page.content()
+    page.get_by_role("button", name="Show it").click()
+    expect(page.locator(".text")).to_contain_text("quokka")
+    assert any(each["author"] == "admin" and each["what"] in path for each in daemon.site.json("reveals"))
+
+    page.goto(people)
+    page.get_by_role("button", name="Remove").click()
+    expect(page.locator("main")).to_contain_text("No sender is allowed or blocked")
 
 
 def test_a_dropped_file_is_explained(visit):

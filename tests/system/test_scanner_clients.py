@@ -183,6 +183,13 @@ def test_exim_tags_mail_and_removes_forged_verdicts(daemon, exim, label, variant
 
 
 @needs_exim
+@pytest.mark.parametrize("variant", ["", "variant=rspamd"])
+def test_exim_gets_its_recipients_own_verdict(daemon, exim, variant):
+    daemon.post("/v1/block", person="reader@example.org", sender="sender250@example.org")
+    assert b"X-Spam-Flag: YES" in exim.deliver(message("ham", 250), f"127.0.0.1 {SPAMD_PORT} {variant}")
+
+
+@needs_exim
 def test_exim_delivers_unscored_mail_when_filterd_refuses_or_is_down(daemon, exim):
     large = message("spam", 300, body="long\r\n" * 50_000)
     for raw, port in (large, SPAMD_PORT), (message("spam", 301), free_port()):
