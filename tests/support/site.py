@@ -165,6 +165,13 @@ class Daemon:
         values = [sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()]
         return sum(values) if values else None
 
+    def reload(self, **settings):
+        """Changes the configuration, and waits until it is in force."""
+        starts = self.site.log.read_text().count("INFO ready")
+        self.site.configure(**settings)
+        self.process.send_signal(signal.SIGHUP)
+        eventually(lambda: self.site.log.read_text().count("INFO ready") > starts)
+
     def child(self, name):
         """The process that the log last announced under that name."""
         pid = self.site.log.read_text().rpartition(f"{name} has pid ")[2].split()[0]

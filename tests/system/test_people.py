@@ -5,7 +5,6 @@ One filterd, one Dovecot and one Postfix for each mode serve all the tests, so e
 
 import email
 import itertools
-import signal
 import smtplib
 import ssl
 import time
@@ -272,15 +271,15 @@ class TestRejecting:
         mixes = (f"{text('spam', 1, length)} {text('ham', 1, 60 - length)}" for length in range(20, 60))
         candidates = (mail("spam", new_sender("shop"), body=words) for words in mixes)
         raw = next(each for each in candidates if daemon.verdict(each)["probabilities"]["spam"] > 0.8)
-        starts = site.log.read_text().count("INFO ready")
-        site.configure(
+        usual = site.settings
+        daemon.reload(
             smtp={"before_queue": True, "reject_spam": True},
             milter={"reject_spam": True},
             classifiers={"spam": {"spam_threshold": 0.55, "reject_threshold": 0.97}},
         )
-        daemon.process.send_signal(signal.SIGHUP)
-        eventually(lambda: site.log.read_text().count("INFO ready") > starts)
-        return raw
+        yield raw
+        site.settings = usual
+        daemon.reload()
 
     def refuses(self, mx, raw, *people):
         with pytest.raises(smtplib.SMTPDataError, match=r"550, b'5\.7\.1 This message looks like spam"):

@@ -2,7 +2,6 @@
 
 import email
 import itertools
-import signal
 import smtplib
 import ssl
 from contextlib import contextmanager
@@ -108,18 +107,12 @@ class Exchange(SimpleNamespace):
     @contextmanager
     def configured(self, **settings):
         usual = self.site.settings
-        self._reload(**settings)
+        self.daemon.reload(**settings)
         try:
             yield
         finally:
             self.site.settings = usual
-            self._reload()
-
-    def _reload(self, **settings):
-        starts = self.site.log.read_text().count("INFO ready")
-        self.site.configure(**settings)
-        self.daemon.process.send_signal(signal.SIGHUP)
-        eventually(lambda: self.site.log.read_text().count("INFO ready") > starts)
+            self.daemon.reload()
 
 
 def new_user():
