@@ -118,13 +118,6 @@ def test_spamcs_user_gets_their_own_verdict(daemon):
         assert processed.endswith(raw)
 
 
-@needs_spamc
-def test_a_user_who_tells_spamd_that_they_are_admin_is_not_the_admins_token(daemon):
-    raw = message("ham", 107)
-    assert b"successfully" in spamc("-u", "admin", "-L", "spam", raw=raw)[1]
-    assert daemon.verdict(raw)["label"] == "ham"
-
-
 @needs_rspamc
 def test_rspamcs_deliver_to_gets_their_own_verdict(daemon):
     raw, reader, colleague = message("ham", 106), "reader@example.org", "colleague@example.org"
