@@ -61,8 +61,8 @@ def test_a_new_site_has_only_warnings_and_is_left_as_it_was(site):
     assert (done.returncode, done.stderr) == (0, "")
     warnings = [line for line in done.stdout.splitlines() if not line.startswith("ok ")]
     assert len(warnings) == 3
-    assert "too few ham lessons" in warnings[0]
-    assert "Cure: teach 10 more" in warnings[0]
+    assert "too few ham lessons" in warnings[1]
+    assert "Cure: teach 10 more" in warnings[1]
     assert list(site.folder.iterdir()) == [site.config]
 
 

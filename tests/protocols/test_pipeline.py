@@ -119,7 +119,7 @@ async def test_sent_mail_overturns_no_lesson_and_waits_in_bounded_numbers(redis_
         await send(engine, HAM)
         assert await taught(engine) == reports_of("spam", HAM, author="colleague")
         for seed in range(2 * sent_mail.MAX_WAITING):
-            sent_mail.teach_later(engine, message("ham", seed), (), "reader")
+            sent_mail.teach_later(engine, message("ham", 1000 + seed), (), "reader")
         await asyncio.gather(*sent_mail._waiting)
         assert len(await taught(engine)) == 1 + sent_mail.MAX_WAITING
 
