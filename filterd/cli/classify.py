@@ -111,6 +111,10 @@ def _print_evidence(explanation: Explanation) -> None:
     shares += [(f"({name})", share) for name, share in explanation.contributions.items() if share and name != "lessons"]
     rows = [(field, f"{evidence:+.3f}") for field, evidence in [*shares, ("(total)", explanation.total)]]
     print_table(["field", "evidence"], rows)
+    if explanation.facts:
+        print()
+        facts = [(fact.name, f"{fact.evidence:+.3f}", fact.wording) for fact in explanation.facts]
+        print_table(["fact", "evidence", "meaning"], facts, "<><")
     if explanation.is_private:
         print("\nThis is somebody's private mail. --reveal names its words, and is recorded.")
     if explanation.tokens:

@@ -96,7 +96,7 @@ def evaluate(
         priors = _prior(prior or "data", chosen.labels)
         messages = list(progress(map(inputs.message, pool), "reading"))
         textbook = TextbookSettings(1 if smoothing is None else smoothing, priors, messages, sweeps)
-    rulebook, scored = Rulebook(chosen.rules, chosen.labels, config.authserv_id), held_out[0] if test else ()
+    rulebook, scored = Rulebook(chosen.rules, chosen.labels, *config.classifiers.spam.site), held_out[0] if test else ()
     experiment = Experiment(chosen, train, scored, habits, features, textbook, seed, progress, rulebook)
     runs = experiment.runs()
     _print_runs(chosen.labels, rulebook.rules, runs, json)

@@ -1,11 +1,13 @@
 """Parses one condition of a rule, such as `subject:past due`. A bad one raises ValueError, which quotes it."""
 
 import re
+from difflib import get_close_matches
 from enum import StrEnum
 from ipaddress import ip_network
 from typing import NamedTuple
 
 from filterd.config import canonical
+from filterd.config.facts import FACTS
 
 # No excerpt holds these headers, so neither the model nor a rule can read them.
 IGNORED_HEADERS = re.compile(
@@ -40,6 +42,7 @@ class Kind(StrEnum):
     PROVEN_SENDER = "proven sender"
     RECIPIENT = "recipient"
     CLIENT = "client"
+    FACT = "fact"
 
 
 class Condition(NamedTuple):
@@ -75,7 +78,15 @@ def _parse(prefix: str, text: str, allows: bool) -> Condition:
             return Condition(Kind.RECIPIENT, _recipient(text))
         case Kind.CLIENT:
             return Condition(Kind.CLIENT, _network(text))
-    raise ValueError("has an unknown prefix: use subject:, header:, sender:, recipient:, client: or words:")
+        case Kind.FACT:
+            return Condition(Kind.FACT, _fact(text.lower()))
+    raise ValueError("has an unknown prefix: use subject:, header:, sender:, recipient:, client:, fact: or words:")
+
+
+def _fact(name: str) -> str:
+    if name not in FACTS:
+        raise ValueError(f"names no fact; the nearest is fact:{get_close_matches(name, FACTS, n=1, cutoff=0)[0]}")
+    return name
 
 
 def _phrase(text: str) -> str:

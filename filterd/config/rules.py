@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from filterd.config.conditions import Condition, Kind, parse_condition
+from filterd.config.facts import SERVER_RESULTS
 from filterd.config.values import HAM, SPAM, Section, items
 
 MAX_WEIGHT = 1000
@@ -104,6 +105,12 @@ def _check_conditions(conditions: Conditions, authserv_id: str) -> None:
     if not authserv_id.strip() and any(each.kind is Kind.PROVEN_SENDER for listed in conditions for each in listed):
         raise ValueError(
             "it allows by sender, which needs a DMARC pass: "
+            "set authserv_id to the name that your server writes in Authentication-Results"
+        )
+    named = {each.value for listed in conditions for each in listed if each.kind is Kind.FACT}
+    if not authserv_id.strip() and (results := sorted(named & SERVER_RESULTS.keys())):
+        raise ValueError(
+            f"any sender could claim fact:{results[0]}: "
             "set authserv_id to the name that your server writes in Authentication-Results"
         )
 

@@ -20,6 +20,7 @@ from filterd.config.doors import (
     SpamdConfig,
     SubmissionConfig,
 )
+from filterd.config.facts import Site
 from filterd.config.people import PeopleConfig
 from filterd.config.rules import Rules, check_rules
 from filterd.config.values import (
@@ -96,6 +97,12 @@ class SpamConfig(Section):
     smoothing: Positive = 1
     rules: Rules = ()
     subject_tag: Annotated[str, Field(pattern=r"^[ -~]{0,40}$")] = ""
+    _site: Site = Site()
+
+    @property
+    def site(self) -> Site:
+        """Copied from the whole configuration, since the spam classifier's facts depend on it."""
+        return self._site
 
     @model_validator(mode="after")
     def _tag_is_known(self) -> Self:
@@ -191,6 +198,11 @@ class Config(Section):
     def open_relays(self) -> dict[str, RelayConfig]:
         """The doors that hand mail to a next hop."""
         return {name: door for name, door in self.open_doors().items() if isinstance(door, RelayConfig)}
+
+    @model_validator(mode="after")
+    def _spam_knows_the_site(self) -> Self:
+        self.classifiers.spam._site = Site(self.authserv_id.strip().lower(), self.people.domains)
+        return self
 
     @model_validator(mode="after")
     def _rules_and_actions_can_work(self) -> Self:

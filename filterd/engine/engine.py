@@ -64,7 +64,7 @@ class Engine:
         self.history = History(store, config.history)
         self.pool = Pool(store, config.history)
         classifiers = config.classifiers.by_name().items()
-        self.replicas = {name: Replica(store, name, each, config.authserv_id) for name, each in classifiers}
+        self.replicas = {name: Replica(store, name, each, config.classifiers.spam.site) for name, each in classifiers}
         self.recorder = Recorder(
             self.history, self.counters, [name for name, c in classifiers if follows_threads(c)], config.shadow
         )

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
-FIELDS = ("subject", "address", "received", "header", "word", "bigram", "ngram", "url", "structure", "letters", "quote")
+# A field's place here is part of its tokens' keys, so a new field goes at the end.
+FIELDS = (
+    *("subject", "address", "received", "header", "word", "bigram", "ngram", "url", "structure", "letters", "quote"),
+    "fact",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ _SPAM_WEIGHTS = {
     "ngram": 1.3,
     "url": 0.6,
     "structure": 0.6,
+    "fact": 1.0,
 }
 PRESETS = {
     "spam": Preset(tuple(_SPAM_WEIGHTS), tuple(_SPAM_WEIGHTS.values()), smoothing=0.035),

@@ -3,12 +3,18 @@
 Any excerpt can be tokenized, in bounded time and memory, from any thread. The names are mail text: escape them.
 """
 
+from functools import lru_cache
+from itertools import combinations
 from unicodedata import normalize
+from zlib import crc32
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from filterd.config.facts import Site
 from filterd.features.alphabet import VALUES
+from filterd.features.facts import facts_of
 from filterd.features.presets import FIELDS
 from filterd.features.spans import (
     HASH_BITS,
@@ -24,6 +30,10 @@ from filterd.mail.message import Excerpt
 
 # Raise it whenever a token or its slot changes: counts made under another version need a refit.
 FEATURE_VERSION = 3
+
+NO_SITE = Site()
+IN_AN_ATTACHMENT = "(in an attachment)"
+_ATTACHED_FIELDS = ("word", "bigram", "url")
 
 _BASE = 0x9E3779B1
 _MIXER = 0x85EBCA6B
@@ -43,8 +53,9 @@ class TokenSet:
     [5, 6]
     """
 
-    def __init__(self, excerpt: Excerpt, fields: frozenset[str]) -> None:
+    def __init__(self, excerpt: Excerpt, fields: frozenset[str], site: Site = NO_SITE) -> None:
         self._excerpt = excerpt
+        self._site = site
         self._fields = fields
         self._whole: NDArray[np.uint32] | None = None
 
@@ -59,16 +70,46 @@ class TokenSet:
 
     def _keys(self, fields: tuple[str, ...]) -> NDArray[np.uint32]:
         if reads_as_reply(self._excerpt, fields):
-            return _sorted_keys(self._excerpt, frozenset(fields))
+            return _sorted_keys(self._excerpt, frozenset(fields), self._site)
         if self._whole is None:
-            self._whole = _sorted_keys(self._excerpt, self._fields - {"quote"})
+            self._whole = _sorted_keys(self._excerpt, self._fields - {"quote"}, self._site)
         return self._whole
 
 
-def _sorted_keys(excerpt: Excerpt, fields: frozenset[str]) -> NDArray[np.uint32]:
-    keys = hash_spans(find_spans(excerpt, fields))
+def _sorted_keys(excerpt: Excerpt, fields: frozenset[str], site: Site) -> NDArray[np.uint32]:
+    facts = facts_of(excerpt, site) if "fact" in fields else ()
+    keys = np.concatenate((hash_spans(find_spans(excerpt, fields)), _fact_keys(facts), _attached_keys(excerpt)))
     keys.sort()
     return keys
+
+
+def _fact_tokens(facts: tuple[str, ...]) -> list[str]:
+    """Each fact, and each pair: a passed signature says little, unless the signer is not the sender."""
+    return [*facts, *map(" ".join, combinations(facts, 2))]
+
+
+@lru_cache(maxsize=1024)
+def _fact_keys(facts: tuple[str, ...]) -> NDArray[np.uint32]:
+    keys = [(crc32(token.encode()) >> (32 - HASH_BITS)) ^ tag("fact") for token in _fact_tokens(facts)]
+    return np.array(keys, np.uint32)
+
+
+def _attached(excerpt: Excerpt) -> Excerpt:
+    """The attachments as a body of their own, so that a word counts the same wherever it stands."""
+    return Excerpt(text=excerpt.attached_text, urls=excerpt.attached_urls)
+
+
+def _attached_keys(excerpt: Excerpt) -> NDArray[np.uint32]:
+    if not (excerpt.attached_text or excerpt.attached_urls):
+        return np.frombuffer(excerpt.attached_hashes, "<u4")
+    keys = np.unique(hash_spans(find_spans(_attached(excerpt), frozenset(_ATTACHED_FIELDS))))
+    return keys[np.isin(keys >> HASH_BITS, [*map(FIELDS.index, _ATTACHED_FIELDS)])]
+
+
+def with_attachments_hashed(excerpt: Excerpt) -> Excerpt:
+    """The excerpt as it may be stored, with the same slots. The hashes are sorted, so the words' order is lost too."""
+    hashes = _attached_keys(excerpt).astype("<u4").tobytes()
+    return replace(excerpt, attached_text="", attached_urls=(), attached_hashes=hashes)
 
 
 def hash_spans(spans: Spans) -> NDArray[np.uint32]:
@@ -84,12 +125,24 @@ def hash_spans(spans: Spans) -> NDArray[np.uint32]:
     return keys
 
 
-def name_slots(excerpt: Excerpt, fields: tuple[str, ...], bits: int) -> list[str]:
+def name_slots(excerpt: Excerpt, fields: tuple[str, ...], bits: int, site: Site = NO_SITE) -> list[str]:
     """A name for each slot that `TokenSet.slots` gives, in its order. Of tokens that share a slot, the first is named.
 
     >>> sorted(name_slots(Excerpt(headers=(("to", "Billing"),), text="Pay NOW"), ("word", "address"), 20))
     ['NOW', 'now', 'pay', 'to: billing', 'to: billing ¶', 'to: ¶', 'to: ¶ billing', '¶']
     """
+    facts = facts_of(excerpt, site) if "fact" in fields else ()
+    attached = _attached_keys(excerpt)
+    live = _names(_attached(excerpt), _ATTACHED_FIELDS)
+    keys, names = _names(excerpt, fields)
+    in_attachments = dict(zip(live[0].tolist(), live[1], strict=True)) if not excerpt.attached_hashes else {}
+    names += _fact_tokens(facts) + [f"{in_attachments.get(key, '…')} {IN_AN_ATTACHMENT}" for key in attached.tolist()]
+    slots, firsts = np.unique(np.concatenate((keys, _fact_keys(facts), attached)) >> (HASH_BITS - bits), True)
+    return [names[token] for field in fields for token in firsts[slots >> bits == FIELDS.index(field)]]
+
+
+def _names(excerpt: Excerpt, fields: tuple[str, ...]) -> tuple[NDArray[np.uint32], list[str]]:
+    """The key and the name of each distinct span."""
     spans = find_spans(excerpt, frozenset(fields))
     text = "".join(map(chr, spans.points.tolist()))
     prefixes = _prefixes(excerpt, fields)
@@ -98,10 +151,11 @@ def name_slots(excerpt: Excerpt, fields: tuple[str, ...], bits: int) -> list[str
     def name(token: int) -> str:
         written = normalize("NFC", text[spans.befores[token] + 1 : spans.lasts[token] + 1])
         its_tag = int(spans.tags[token])
-        return shouted[its_tag] + written if its_tag in shouted else prefixes[its_tag] + written.lower()
+        return shouted[its_tag] + written if its_tag in shouted else prefixes.get(its_tag, "") + written.lower()
 
-    keys, firsts = np.unique(hash_spans(spans) >> (HASH_BITS - bits), return_index=True)
-    return [name(token) for field in fields for token in firsts[keys >> bits == FIELDS.index(field)]]
+    keys = hash_spans(spans)
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    return keys[firsts], [*map(name, firsts.tolist())]
 
 
 def _prefixes(excerpt: Excerpt, fields: tuple[str, ...]) -> dict[int, str]:

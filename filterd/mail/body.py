@@ -1,17 +1,20 @@
-"""What a reader is shown of a MIME tree: its text, links and structure. Attachments are never decoded.
+"""What a reader is shown of a MIME tree: its text, links and structure, and the text of its attachments.
 
 Of a part or a text that is too long, the start and the end are read, so that padding cannot push the point out.
 """
 
 import re
-from itertools import islice
+from itertools import islice, starmap
 
+from filterd.config.facts import DECEPTIONS
 from filterd.mail import mime
+from filterd.mail.attachments import OPENING_BYTES, Kind, kind_of, read_calendar
 from filterd.mail.decoding import decode_header, decode_text, decode_transfer
-from filterd.mail.html import read_html
+from filterd.mail.html import Page, read_html
+from filterd.mail.message import Excerpt
 from filterd.mail.mime import Part
 from filterd.mail.quotes import ENCLOSURE, split_reply
-from filterd.mail.urls import find_urls, without_queries
+from filterd.mail.urls import find_urls, names_another_host, without_queries
 
 TEXT_START_CHARACTERS = 9000
 TEXT_END_CHARACTERS = 3000
@@ -21,29 +24,50 @@ PART_END_BYTES = 64 * 1024
 MAX_DECODED_BYTES = 1024 * 1024
 MAX_TAGS = 5000
 MAX_STRUCTURE = 400
+MAX_ATTACHMENTS = 50
+MAX_CHARACTERS_BESIDE_IMAGES = 40
 _NAME_BYTES = 300
 
 _NOT_SHOWN = ("text/calendar", "text/rfc822-headers", "text/vcard", "text/x-vcard", "text/x-amp-html")
+# Parts that are there for programs, unless they come as files.
+_FOR_PROGRAMS = ("message/", "text/rfc822-headers", "text/x-amp-html", "application/pgp-", "multipart/")
 _META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?(?!utf-16)([\w-]{1,40})""", re.IGNORECASE)
 _SOFT_BREAK = re.compile(r"(?<!^--) \r?\n", re.MULTILINE)
 _EXTENSION = re.compile(r"\.(\w{1,10})[\s.]{0,20}$", re.ASCII)
 _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2} )?(?:=[A-Za-z0-9+/]{4} )?")
 
 
-def read_body(raw: bytes, root: Part, replies: bool) -> tuple[str, tuple[str, ...], tuple[str, ...], str, str]:
-    """The fields of an Excerpt after `headers`: text, urls, structure, new_text and quoted."""
-    view = _VisibleText(raw)
+def read_body(raw: bytes, root: Part, replies: bool) -> Excerpt:
+    """An excerpt without its headers."""
+    body, attached, parts = _VisibleText(raw), _VisibleText(raw), root.walk()
     if prose := root.head.prose():
-        view.add(decode_header(prose[:TEXT_START_CHARACTERS]))
-    view.show(root)
-    structure = [fact for part in root.walk() for fact in _facts(part)] + view.structure
-    text = " ".join(view.words)
+        body.add(decode_header(prose[:TEXT_START_CHARACTERS]))
+    body.show(root)
+    for part in islice(filter(_is_attachment, parts), MAX_ATTACHMENTS):
+        # A message that is nothing but an invitation has that as its body.
+        is_body = part is root and part.media_type == "text/calendar" and part.disposition != "attachment"
+        (body if is_body else attached).open(part)
+    structure = [item for part in parts for item in _structure(part)] + body.structure
+    structure += body.deceptions + attached.deceptions
+    if body.is_only_images(any(part.media_type.startswith("image/") for part in parts)):
+        structure.append("image-only")
+    text, attached_text = " ".join(body.words), " ".join(attached.words)
     if "-----BEGIN PGP " in text:
         text = _ARMOURED.sub(" ", text)
         structure.append("pgp-armour")
-    facts = tuple(islice(dict.fromkeys(structure), MAX_STRUCTURE))
-    new, quoted = _new_and_quoted("\n".join(view.plain)) if replies else ("", "")
-    return _clipped(text), find_urls(view.links, text), facts, new, quoted
+    items = [*dict.fromkeys(structure)]
+    if len(items) > MAX_STRUCTURE:  # Facts are made of these, so a flood of other items must not push them out.
+        items.sort(key=lambda item: not (item in DECEPTIONS or item.startswith("file.")))
+    new, quoted = _new_and_quoted("\n".join(body.plain)) if replies else ("", "")
+    return Excerpt(
+        text=_clipped(text),
+        urls=find_urls(body.links, text),
+        structure=tuple(items[:MAX_STRUCTURE]),
+        new_text=new,
+        quoted=quoted,
+        attached_text=_clipped(attached_text),
+        attached_urls=find_urls(attached.links, attached_text) if attached_text or attached.links else (),
+    )
 
 
 class _VisibleText:
@@ -54,19 +78,27 @@ class _VisibleText:
         self.plain: list[str] = []
         self.links: list[str] = []
         self.structure: list[str] = []
+        self.deceptions: list[str] = []
         self._raw = raw
+        self._images = 0
+        self._characters = 0  # But for `alt` text, and the plain alternative of an image.
         self._bytes_left = MAX_DECODED_BYTES
         self._tags_left = MAX_TAGS
 
     def add(self, text: str, plain: str = "") -> None:
         text = without_queries(text)
-        self.words += text.split()
+        words = text.split()
+        self.words += words
         self.plain.append(without_queries(plain) or text)
+        self._characters += len(" ".join(words))
+
+    def is_only_images(self, has_image_part: bool = False) -> bool:
+        return bool(self._images or has_image_part) and self._characters <= MAX_CHARACTERS_BESIDE_IMAGES
 
     def show(self, part: Part) -> None:
         if not part.children:
-            if self._bytes_left > 0 and self._tags_left > 0 and _is_shown(part):
-                self._show_text(part)
+            if self._has_room() and _is_shown(part):
+                self._read(part, "html" if part.media_type == "text/html" else "text")
         elif part.media_type == "multipart/alternative":
             self._show_best(part.children)
         else:
@@ -76,33 +108,61 @@ class _VisibleText:
                     self.add(subject, ENCLOSURE + subject)
                 self.show(child)
 
-    def _show_best(self, alternatives: list[Part]) -> None:
-        """Readers prefer HTML, and then the last (RFC 2046 section 5.1.4). An empty alternative is skipped."""
-        shown = len(self.words) + len(self.links)
-        for part in sorted(alternatives, key=_preference)[::-1]:
-            self.show(part)
-            if len(self.words) + len(self.links) > shown:
-                return
+    def open(self, part: Part) -> None:
+        opening = decode_transfer(self._raw[part.start : min(part.end, part.start + OPENING_BYTES)], part.encoding)
+        if self._has_room() and (kind := kind_of(opening, part.media_type, part.charset, _filename(part))):
+            self._read(part, kind, scripts=True)
 
-    def _show_text(self, part: Part) -> None:
-        is_html, charset, texts = part.media_type == "text/html", part.charset, list[str]()
+    def _has_room(self) -> bool:
+        return self._bytes_left > 0 and self._tags_left > 0
+
+    def _show_best(self, alternatives: list[Part]) -> None:
+        """Readers prefer HTML, and then the last (RFC 2046 section 5.1.4). An empty alternative is skipped.
+
+        After a page of images the next is read too, since it may say what they show.
+        """
+        shown, (best, *others) = len(self.words) + len(self.links), sorted(alternatives, key=_preference)[::-1]
+        self.show(best)
+        if self.is_only_images() and others:
+            characters = self._characters
+            self.show(others[0])
+            self._characters = characters
+        for part in others:
+            if len(self.words) + len(self.links) == shown:
+                self.show(part)
+
+    def _read(self, part: Part, kind: Kind, scripts: bool = False) -> None:
+        charset, texts = part.charset, list[str]()
         for piece in self._start_and_end(part):
             self._bytes_left -= len(piece)
             decoded = decode_transfer(piece, part.encoding)
-            if is_html and not (charset or texts):
+            if kind == "html" and not (charset or texts):
                 charset = _meta_charset(decoded)
             texts.append(decode_text(decoded, charset))
         text = " ".join(texts)
-        if is_html:
-            page = read_html(text)
-            self.add(page.text, page.plain)
-            self.links += page.links
-            self.structure += page.structure
-            self._tags_left -= page.tags_read
+        if kind == "html":
+            self._add_page(read_html(text, scripts))
+        elif kind == "calendar":
+            plain, html = read_calendar(text)
+            self.add(plain)
+            if html:
+                self._add_page(read_html(html))
         elif part.parameters.get("delsp", "").lower() == "yes":  # Lines may end inside a word (RFC 3676 section 4.2).
             self.add(_SOFT_BREAK.sub("", text))
         else:
             self.add(text)
+
+    def _add_page(self, page: Page) -> None:
+        self.add(page.text, page.plain)
+        self.links += page.links
+        self.structure += page.structure
+        if page.has_password_field:
+            self.deceptions.append("password-form")
+        if any(starmap(names_another_host, page.anchors)):
+            self.deceptions.append("link-mismatch")
+        self._images += page.images
+        self._characters -= page.alt_characters
+        self._tags_left -= page.tags_read
 
     def _start_and_end(self, part: Part) -> list[bytes]:
         if part.end - part.start <= PART_START_BYTES + PART_END_BYTES:
@@ -118,6 +178,16 @@ def _is_shown(part: Part) -> bool:
     return is_text and part.disposition != "attachment"
 
 
+def _is_attachment(part: Part) -> bool:
+    if part.children or _is_shown(part):
+        return False
+    return not part.media_type.startswith(_FOR_PROGRAMS) or bool(part.filename)
+
+
+def _filename(part: Part) -> str:
+    return decode_header(part.filename[-_NAME_BYTES:])
+
+
 def _preference(part: Part) -> tuple[bool, bool]:
     types = [inner.media_type for inner in part.walk()]
     return "text/html" in types, "text/plain" in types
@@ -128,15 +198,15 @@ def _meta_charset(html: bytes) -> str:
     return declared[1].decode() if declared else ""
 
 
-def _facts(part: Part) -> list[str]:
+def _structure(part: Part) -> list[str]:
     kind = part.media_type
     charset = "".join(part.charset[:30].split())
-    facts = [kind, f"{kind};charset={charset}", f"{kind};encoding={part.encoding}"]
+    items = [kind, f"{kind};charset={charset}", f"{kind};encoding={part.encoding}"]
     if part.disposition:
-        facts.append(f"{kind};{part.disposition}")
-    if (name := part.filename) and (extension := _EXTENSION.search(decode_header(name[-_NAME_BYTES:]))):
-        facts.append(f"file.{extension[1].lower()}")
-    return facts
+        items.append(f"{kind};{part.disposition}")
+    if extension := _EXTENSION.search(_filename(part)):
+        items.append(f"file.{extension[1].lower()}")
+    return items
 
 
 def _new_and_quoted(plain: str) -> tuple[str, str]:

@@ -9,6 +9,9 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     `headers` are (lower-case name, decoded and unfolded value), in order. `text` is the start of what a reader sees.
     `structure` has one item, without white space, for each fact about the MIME tree and the HTML.
     Where `text` holds a quote or a signature, `new_text` is the rest of it, and `quoted` is the start of the quote.
+
+    What attachments say is in `attached_text` and `attached_urls` until the excerpt is stored, and from then on only in
+    `attached_hashes`.
     """
 
     headers: tuple[tuple[str, str], ...] = ()
@@ -17,6 +20,9 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     structure: tuple[str, ...] = ()
     new_text: str = ""
     quoted: str = ""
+    attached_text: str = ""
+    attached_urls: tuple[str, ...] = ()
+    attached_hashes: bytes = b""
 
     def header(self, name: str) -> str:
         return next((value for found, value in self.headers if found == name), "")

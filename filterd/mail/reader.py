@@ -6,6 +6,8 @@ Time and memory are bounded for any input; past a limit the excerpt holds what w
 import re
 from codecs import BOM_UTF8
 
+from msgspec.structs import replace
+
 from filterd.errors import InvalidInputError
 from filterd.mail import mime
 from filterd.mail.body import read_body
@@ -13,7 +15,7 @@ from filterd.mail.decoding import decode_transfer
 from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.headers import read_headers
 from filterd.mail.identity import message_id
-from filterd.mail.message import Excerpt, Message
+from filterd.mail.message import Message
 from filterd.mail.stamp import stamp
 
 # Mail that passed several servers may have been wrapped by SpamAssassin on each.
@@ -49,7 +51,7 @@ def read_lesson(raw: bytes) -> Message:
 
 
 def _read(raw: bytes, root: mime.Part, replies: bool) -> Message:
-    return Message(_id(raw, root.head), Excerpt(read_headers(root.head), *read_body(raw, root, replies)))
+    return Message(_id(raw, root.head), replace(read_body(raw, root, replies), headers=read_headers(root.head)))
 
 
 def _id(raw: bytes, head: HeaderBlock) -> str:

@@ -1,8 +1,13 @@
-"""Finds the URLs in a message. They are only ever text: none is fetched or resolved."""
+"""Finds the URLs in a message, and whose they are. They are only ever text: none is fetched or resolved."""
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain, islice
+
+from publicsuffixlist import PublicSuffixList
+
+from filterd.config.canonical import domain_name
 
 MAX_URLS = 50
 MAX_URL_CHARACTERS = 200
@@ -20,6 +25,47 @@ _LINK_AND_QUERY = re.compile(
     (?: [?\#] (?: [!-;=?-~] | [^\x00-\x7f\s]{1,12}+(?![^\x00-\x7f\s]) )++ )?"""
 )
 _LINK = re.compile(r"(?:https?:|ftp:|mailto:|//|www\.)", re.IGNORECASE)
+_HOST = re.compile(r"(?:(?:https?:|ftp:)?//|(?=www\.))(?:[^/\\@]*+@)*+([\w.-]*+)", re.IGNORECASE)
+_NAMED_HOST = re.compile(r"(?<![\w@./-])(https?://|(?=www\.))?([\w-]++(?:\.[\w-]++)++)(?!@)", re.IGNORECASE)
+
+
+def host_of(url: str) -> str:
+    """
+    >>> host_of("https://example.net@Mail.example.org:443/a"), host_of("mailto:desk@example.org")
+    ('mail.example.org', '')
+    """
+    host = _HOST.match(url)
+    return host[1].lower() if host else ""
+
+
+@lru_cache(maxsize=8192)
+def registered_domain(domain: str) -> str:
+    """
+    >>> registered_domain("mail.example.org")
+    'example.org'
+    """
+    domain = domain_name(domain)
+    return _public_suffixes().privatesuffix(domain) or domain
+
+
+@cache
+def _public_suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+def names_another_host(text: str, target: str) -> bool:
+    """Whether a link's text names a domain, and not its target's.
+
+    >>> [names_another_host(text, "https://a.example.org/") for text in ("example.net", "www.example.org", "v1.2")]
+    [True, False, False]
+    """
+    named = {
+        registered_domain(match[2])
+        for match in _NAMED_HOST.finditer(text[:MAX_URL_CHARACTERS])
+        if match[1] is not None or _public_suffixes().privatesuffix(match[2], accept_unknown=False)
+    }
+    host = host_of(target.strip())
+    return bool(named and host) and registered_domain(host) not in named
 
 
 def without_queries(text: str) -> str:

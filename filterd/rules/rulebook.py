@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from filterd.config.canonical import fold, network_bits, words
 from filterd.config.conditions import Condition, Kind
+from filterd.config.facts import Site
 from filterd.config.rules import Conditions, Rules
 from filterd.config.values import HAM, SPAM
+from filterd.features.facts import facts_of
 from filterd.mail.message import Envelope, Excerpt
-from filterd.rules.senders import claimed_senders, proven_sender, with_domains
+from filterd.mail.senders import claimed_senders, proven_sender, with_domains
 
 
 class Rule(NamedTuple):
@@ -34,13 +36,13 @@ class Rulebook:
     (Rule(name='refunds', label='Billing', weight=None),)
     """
 
-    def __init__(self, configs: Rules, labels: Sequence[str], authserv_id: str) -> None:
+    def __init__(self, configs: Rules, labels: Sequence[str], authserv_id: str, domains: tuple[str, ...] = ()) -> None:
         self.rules = tuple(Rule(config.name, config.label_among(labels), config.weight) for config in configs)
         self.authserv_id = authserv_id
         self._is_for_spam = tuple(labels) == (HAM, SPAM)
         self._conditions = [config.conditions(labels) for config in configs]
         self._matcher = _Matcher(
-            (each for lists in self._conditions for listed in lists for each in listed), authserv_id
+            (each for lists in self._conditions for listed in lists for each in listed), Site(authserv_id, domains)
         )
 
     def fired(self, excerpt: Excerpt, envelope: Envelope) -> tuple[Rule, ...]:
@@ -51,7 +53,7 @@ class Rulebook:
         self, excerpt: Excerpt, envelope: Envelope, recipients: Sequence[Sequence[str]]
     ) -> list[tuple[Rule, ...]]:
         """The same for each recipient, who is given as their address and then their other names."""
-        if self._is_for_spam and GTUBE in excerpt.text:
+        if self._is_for_spam and (GTUBE in excerpt.text or GTUBE in excerpt.attached_text):
             return [(GTUBE_RULE,)] * len(recipients)
         if not self.rules:
             return [()] * len(recipients)
@@ -78,7 +80,7 @@ def _hold(conditions: Conditions, met: set[Condition]) -> bool:
 class _Matcher:
     """Finds the conditions that a message meets. It reads only the parts that some condition asks about."""
 
-    def __init__(self, conditions: Iterable[Condition], authserv_id: str) -> None:
+    def __init__(self, conditions: Iterable[Condition], site: Site) -> None:
         values: dict[Kind, set[str]] = {kind: set() for kind in Kind}
         self._by_header: dict[str, set[Condition]] = defaultdict(set)
         for condition in conditions:
@@ -89,7 +91,7 @@ class _Matcher:
         self._anywhere = _Phrases(values[Kind.WORDS])
         self._in_subject = _Phrases(values[Kind.SUBJECT])
         self._network_lengths = set(map(len, values[Kind.CLIENT]))
-        self._authserv_id = authserv_id
+        self._site = site
 
     def met(self, excerpt: Excerpt, envelope: Envelope) -> set[Condition]:
         """The result may hold conditions that no rule has, such as each parent domain of the sender's."""
@@ -98,12 +100,13 @@ class _Matcher:
             *self._headers(excerpt),
             *self._senders(excerpt, envelope),
             *self._networks(envelope.client),
+            *self._facts(excerpt),
         }
 
     def _words(self, excerpt: Excerpt) -> Iterator[Condition]:
         subject = excerpt.header("subject")
-        for phrase in {*self._anywhere.found_in(subject), *self._anywhere.found_in(excerpt.text)}:
-            yield Condition(Kind.WORDS, phrase)
+        for text in (subject, excerpt.text, excerpt.attached_text):
+            yield from (Condition(Kind.WORDS, phrase) for phrase in self._anywhere.found_in(text))
         for phrase in self._in_subject.found_in(subject):
             yield Condition(Kind.SUBJECT, phrase)
 
@@ -117,8 +120,11 @@ class _Matcher:
         if Kind.SENDER in self.kinds:
             for claimed in claimed_senders(excerpt, envelope):
                 yield from (Condition(Kind.SENDER, name) for name in with_domains(claimed))
-        if Kind.PROVEN_SENDER in self.kinds and (proven := proven_sender(excerpt, self._authserv_id)):
+        if Kind.PROVEN_SENDER in self.kinds and (proven := proven_sender(excerpt, self._site.authserv_id)):
             yield from (Condition(Kind.PROVEN_SENDER, name) for name in with_domains(proven))
+
+    def _facts(self, excerpt: Excerpt) -> list[Condition]:
+        return [Condition(Kind.FACT, name) for name in facts_of(excerpt, self._site)] if Kind.FACT in self.kinds else []
 
     def _networks(self, client: str) -> list[Condition]:
         if not self._network_lengths:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.config.facts import Site
 from filterd.errors import StoreFormatError
 from filterd.model.bayes import Increment, Weights
 from filterd.model.calibration import Calibration
@@ -33,6 +34,7 @@ class Recipe(msgspec.Struct, frozen=True):
     smoothing: float
     feature_version: int
     weighs_reports: bool = False
+    site: Site = Site()
 
 
 class Fitness(msgspec.Struct, frozen=True):

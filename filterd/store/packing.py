@@ -5,6 +5,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
+from filterd.features.tokenizer import with_attachments_hashed
 from filterd.mail.message import Excerpt
 from filterd.model.bayes import Increment
 from filterd.model.belief import Claims
@@ -16,7 +17,7 @@ _decode_claims = msgspec.json.Decoder(Claims).decode
 
 def pack_excerpt(excerpt: Excerpt) -> bytes:
     # The compressor allocates too much for its result, and copying frees the rest.
-    return bytes(memoryview(_compressor.compress(msgspec.msgpack.encode(excerpt))))
+    return bytes(memoryview(_compressor.compress(msgspec.msgpack.encode(with_attachments_hashed(excerpt)))))
 
 
 def unpack_excerpt(packed: bytes) -> Excerpt:

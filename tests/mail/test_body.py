@@ -32,7 +32,10 @@ SHOWN = {
     "a decoy of an unknown type": (multipart("alternative", PLAIN, part("text/x-a", b"decoy")), "plain words"),
     "an empty plain part": (multipart("alternative", part("text/plain", b""), HTML), "rich words"),
     "an empty HTML part": (multipart("alternative", PLAIN, part("text/html", b"<p> </p>")), "plain words"),
-    "a picture alone": (multipart("alternative", PLAIN, part("text/html", b"<img src=//example.org/a>")), ""),
+    "a picture alone": (
+        multipart("alternative", PLAIN, part("text/html", b"<img src=//example.org/a>")),
+        "plain words",
+    ),
     "related": (multipart("alternative", PLAIN, multipart("related", HTML, boundary="edge2")), "rich words"),
     "never closed": (
         multipart("mixed", part("multipart/mixed; boundary=in", b"--in\n" + PLAIN), HTML),

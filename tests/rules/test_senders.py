@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from filterd.mail.headers import MAX_VALUE_BYTES
 from filterd.mail.message import Excerpt
-from filterd.rules.senders import proven_sender
+from filterd.mail.senders import proven_sender
 from tests.rules.books import SERVER, fired, holds, rulebook
 
 FROM = "From: Billing <billing@example.org>"

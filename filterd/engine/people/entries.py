@@ -13,9 +13,9 @@ from filterd.config.canonical import mailbox
 from filterd.engine.scoring.routing import MESSAGE_ID
 from filterd.features.presets import PRESETS
 from filterd.mail.message import Envelope, Excerpt, Message
+from filterd.mail.senders import claimed_senders, proven_sender, with_domains
 from filterd.model.bayes import Sample, chosen_slots
 from filterd.model.personal import Kind, Row, Traits, fingerprint
-from filterd.rules.senders import claimed_senders, proven_sender, with_domains
 from filterd.store.people import PersonalEntry
 
 # For one person. Past a bound the oldest leave, but never the senders that an admin has listed.

@@ -7,6 +7,7 @@ from math import log
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
@@ -34,8 +35,8 @@ FITNESS_SAMPLE = 400
 def recipe_for(config: ClassifierConfig) -> Recipe:
     preset = PRESETS[config.preset]
     smoothing, bits = preset.smoothing * config.smoothing, slot_bits(len(config.labels))
-    weighs_reports = isinstance(config, SpamConfig)
-    return Recipe(config.labels, preset.fields, preset.weights, bits, smoothing, FEATURE_VERSION, weighs_reports)
+    recipe = Recipe(config.labels, preset.fields, preset.weights, bits, smoothing, FEATURE_VERSION)
+    return replace(recipe, weighs_reports=True, site=config.site) if isinstance(config, SpamConfig) else recipe
 
 
 def first_generation(config: ClassifierConfig) -> Generation:
@@ -44,7 +45,7 @@ def first_generation(config: ClassifierConfig) -> Generation:
 
 
 def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
-    return Sample(*TokenSet(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
+    return Sample(*TokenSet(excerpt, frozenset(recipe.fields), recipe.site).slots(recipe.fields, recipe.bits))
 
 
 def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:

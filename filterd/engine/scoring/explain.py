@@ -6,10 +6,12 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
+from filterd.config.facts import FACTS
 from filterd.engine.scoring.classifier import Classifier, Query, sample_of
 from filterd.engine.scoring.signals import score, verdict_of
 from filterd.engine.scoring.verdict import Verdict
 from filterd.features.alphabet import EDGE
+from filterd.features.facts import facts_of
 from filterd.features.tokenizer import name_slots
 from filterd.mail.message import Excerpt
 
@@ -21,6 +23,14 @@ _PLACES = {"subject": "subject", "word": "text", "url": "urls", "address": None}
 class TokenEvidence(msgspec.Struct, frozen=True):
     field: str
     token: str
+    evidence: float
+
+
+class FactEvidence(msgspec.Struct, frozen=True):
+    """A fact's evidence includes half of that of each pair that it is in."""
+
+    name: str
+    wording: str
     evidence: float
 
 
@@ -53,6 +63,7 @@ class Explanation(msgspec.Struct, frozen=True):
     weighted_rules: float
     rules: list[FiredRule]
     fields: dict[str, float]
+    facts: list[FactEvidence]
     tokens: list[TokenEvidence]
     is_private: bool
 
@@ -67,9 +78,15 @@ def explain(name: str, classifier: Classifier, query: Query) -> Explanation:
     )
     field_of = np.repeat(np.arange(len(recipe.fields)), sample.sizes)
     by_field = np.bincount(field_of, taught_evidence, len(recipe.fields))
-    texts = name_slots(message.excerpt, recipe.fields, recipe.bits)
+    texts = name_slots(message.excerpt, recipe.fields, recipe.bits, recipe.site)
     shown = 0 if message.is_private else TOKENS_SHOWN
-    strongest = [at for at in np.argsort(-np.abs(evidence), kind="stable")[:shown] if abs(evidence[at]) > 1e-9]
+    is_fact = np.array(recipe.fields)[field_of] == "fact"
+    strengths = np.abs(evidence) * ~is_fact
+    strongest = [at for at in np.argsort(-strengths, kind="stable")[:shown] if strengths[at] > 1e-9]
+    facts = dict.fromkeys(facts_of(message.excerpt, recipe.site) if "fact" in recipe.fields else (), 0.0)
+    for at in is_fact.nonzero()[0]:
+        for fact in (together := texts[at].split()):
+            facts[fact] += float(evidence[at]) / len(together)
     contributions = {signal: float(each[first] - each[second]) for signal, each in by_signal.items()}
     return Explanation(
         id=message.id,
@@ -84,6 +101,7 @@ def explain(name: str, classifier: Classifier, query: Query) -> Explanation:
         weighted_rules=contributions.get("rules", 0.0),
         rules=[FiredRule(rule.name, rule.label, rule.weight) for rule in query.rules],
         fields=dict(zip(recipe.fields, map(float, by_field), strict=True)),
+        facts=[FactEvidence(name, FACTS[name], share) for name, share in sorted(facts.items(), key=lambda f: -f[1])],
         tokens=[TokenEvidence(recipe.fields[field_of[at]], texts[at], float(evidence[at])) for at in strongest],
         is_private=message.is_private,
     )

@@ -9,10 +9,11 @@ import gc
 from collections.abc import AsyncIterator
 
 from filterd.background import give_memory_back
+from filterd.config.facts import Site
 from filterd.config.schema import ClassifierConfig
 from filterd.engine.scoring.classifier import Classifier, first_generation, recipe_for
 from filterd.errors import StoreError
-from filterd.features.tokenizer import FEATURE_VERSION
+from filterd.features.tokenizer import FEATURE_VERSION, NO_SITE
 from filterd.rules.rulebook import Rulebook
 from filterd.store.connection import Store
 from filterd.store.counts import Change, Counts, ModelState, Position
@@ -28,12 +29,12 @@ class _LostTrackError(Exception):
 class Replica:
     """One classifier in this process. `recipe` is the configured one, which the store has after a refit."""
 
-    def __init__(self, store: Store, name: str, config: ClassifierConfig, authserv_id: str = "") -> None:
+    def __init__(self, store: Store, name: str, config: ClassifierConfig, site: Site = NO_SITE) -> None:
         self.store = store
         self.name = name
         self.config = config
         self.recipe = recipe_for(config)
-        self.rulebook = Rulebook(config.rules, config.labels, authserv_id)
+        self.rulebook = Rulebook(config.rules, config.labels, *site)
         self.classifier: Classifier | None = None
         self._counts = Counts(store, name)
         self._passes = Passes(store, name)

@@ -23,7 +23,7 @@ from filterd.engine.scoring.signals import verdict_of
 from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdict, Verdicts, shared_verdicts
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
-from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
+from filterd.features.tokenizer import FEATURE_VERSION, NO_SITE, TokenSet
 from filterd.mail.identity import id_of_unreadable
 from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
@@ -73,7 +73,8 @@ class Scorer:
         people = [self._names_of(each) for each in envelope.recipients or (caller,)]
         site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
-        tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
+        fields = frozenset[str]().union(*(each.fields for each in usable.values()))
+        tokens = TokenSet(message.excerpt, fields, usable[SPAM].recipe.site if SPAM in usable else NO_SITE)
         is_sure_spam, raw_score = False, None
         for name, classifier in usable.items():
             query = Query(message, classifier.sample(tokens), (), threads.get(name))

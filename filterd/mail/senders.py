@@ -5,14 +5,11 @@ or an Authentication-Results (RFC 8601) that is truncated, malformed or ambiguou
 """
 
 import re
-from collections.abc import Iterator
-from functools import cache
-
-from publicsuffixlist import PublicSuffixList
 
 from filterd.config.canonical import domain_name, mail_address
 from filterd.mail.headers import CUT
 from filterd.mail.message import Envelope, Excerpt
+from filterd.mail.urls import registered_domain
 
 _MAX_CLAIMED = 20
 _MAX_DOMAIN_LABELS = 127
@@ -36,7 +33,7 @@ def claimed_senders(excerpt: Excerpt, envelope: Envelope) -> list[str]:
     """The envelope's sender and the addresses in From, any of which may be forged."""
     claimed = [envelope.sender] if "@" in envelope.sender else []
     for header in _from_headers(excerpt):
-        claimed += _addresses(header)
+        claimed += addresses_in(header)
     return [mail_address(address) for address in claimed[:_MAX_CLAIMED]]
 
 
@@ -47,11 +44,11 @@ def proven_sender(excerpt: Excerpt, authserv_id: str, accepts_dkim: bool = False
     """
     headers = _from_headers(excerpt)
     mailbox = len(headers) == 1 and _ONE_MAILBOX.fullmatch(_without_comments(headers[0]) or "")
-    if not mailbox:
+    if not (mailbox and authserv_id.strip()):
         return None
     address = mail_address(mailbox[1] or mailbox[2])
     domain = address.rpartition("@")[2]
-    results = _our_results(excerpt.header("authentication-results"), authserv_id)
+    results = server_results(excerpt.header("authentication-results"), authserv_id)
     return address if _dmarc_passed(results, domain) or (accepts_dkim and _is_signed(results, domain)) else None
 
 
@@ -64,24 +61,27 @@ def with_domains(address: str) -> list[str]:
     return [address, *(".".join(labels[first:]) for first in range(len(labels)))]
 
 
-def _addresses(header: str) -> Iterator[str]:
+def addresses_in(header: str) -> list[str]:
     text = _without_comments(header)
     if text is None:
         # Keep an unclosed comment, which may hold the address. Drop escapes, which make the search quadratic.
         text = header.replace("\\", "")
+    addresses = []
     for mailbox in _MAILBOX.findall(_SPACED_AT.sub("@", " ".join(text.split()))):
         found = _ADDRESSES.findall(mailbox)
-        yield from [bracketed for bracketed, _ in found if bracketed] or [bare for _, bare in found if bare]
+        addresses += [bracketed for bracketed, _ in found if bracketed] or [bare for _, bare in found if bare]
+    return addresses
 
 
 def _from_headers(excerpt: Excerpt) -> list[str]:
     return [value for name, value in excerpt.headers if name == "from"]
 
 
-def _our_results(header: str, authserv_id: str) -> list[list[str]]:
-    """The words of each result, if the server of this name wrote the header."""
+def server_results(header: str, authserv_id: str) -> list[list[str]]:
+    """The words of each result, if the server of this name wrote the header. With no name, any server will do."""
     server, *results = _statements(_without_comments(header.lower()) or "")
-    return [] if header.endswith(CUT) or not _is_our_server(server, authserv_id) else list(filter(None, results))
+    is_ours = not authserv_id.strip() or _is_our_server(server, authserv_id)
+    return list(filter(None, results)) if is_ours and not header.endswith(CUT) else []
 
 
 def _dmarc_passed(results: list[list[str]], domain: str) -> bool:
@@ -100,19 +100,6 @@ def _is_signed(results: list[list[str]], domain: str) -> bool:
     return any({*map(registered_domain, names)} == {registered_domain(domain)} for names in signers)
 
 
-def registered_domain(domain: str) -> str:
-    """
-    >>> registered_domain("mail.example.org")
-    'example.org'
-    """
-    return _public_suffixes().privatesuffix(domain) or domain
-
-
-@cache
-def _public_suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
-
-
 def _statements(text: str) -> list[list[str]]:
     """The words between semicolons. A `name=value` is one word."""
     statements: list[list[str]] = [[]]
@@ -126,7 +113,7 @@ def _statements(text: str) -> list[list[str]]:
 
 def _is_our_server(server: list[str], authserv_id: str) -> bool:
     # RFC 8601 section 2.6: a header of an unknown version must be ignored.
-    return bool(server) and _unquoted(server[0]) == authserv_id.strip().lower() != "" and server[1:] in ([], ["1"])
+    return bool(server) and _unquoted(server[0]) == authserv_id.strip().lower() and server[1:] in ([], ["1"])
 
 
 def _domains(words: list[str], name: str) -> set[str]:
