@@ -12,6 +12,7 @@ from filterd.cli import inputs
 from filterd.cli.options import Author, ClassifierName, DryRun, Ids, Json, Paths, login
 from filterd.cli.output import busy_after, print_json, progress
 from filterd.cli.runner import with_engine, written_to
+from filterd.cli.site import learn_site
 from filterd.engine import Engine
 from filterd.errors import InvalidInputError
 from filterd.importers.index import read_index
@@ -41,6 +42,8 @@ def learn(
     paths: Paths = None,
     index: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of `label path` lines.")] = None,
     folders: Annotated[Path | None, typer.Option(metavar="DIR", help="Holds a mailbox for each label.")] = None,
+    site: Annotated[Path | None, typer.Option(metavar="DIR", help="Holds the Maildirs of all users.")] = None,
+    per_user: Annotated[int | None, typer.Option(metavar="N", min=1, help="With --site, the cap for a user.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="A table with text and label columns.")] = None,
     text_column: Annotated[list[str] | None, _column("the text. Repeat it to join several")] = None,
     label_column: Annotated[str | None, _column("the label")] = None,
@@ -56,6 +59,12 @@ def learn(
     dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
+    if site:
+        if any((label, index, folders, csv, ids, author, renamings, skip_unknown)) or classifier != "spam":
+            raise InvalidInputError("--site takes only --per-user, --dry-run and --json")
+        return learn_site(context, site, per_user, dry_run, json)
+    if per_user:
+        raise InvalidInputError("--per-user needs --site")
     paths, ids, columns = paths or [], ids or [], ColumnOptions(text_column or (), label_column, subject_column)
     if sum(map(bool, (label, index, folders, csv))) != 1 or bool(label) != bool(paths or ids):
         raise InvalidInputError("learn takes LABEL PATH..., LABEL --id ID, --index FILE, --folders DIR or --csv FILE")
