@@ -2,8 +2,10 @@
 
 import re
 import time
+import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 
 from filterd.errors import InvalidInputError, NotFoundError
 
@@ -15,15 +17,37 @@ SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 def known_name(typed: str, names: Iterable[str], kind: str) -> str:
     """A label or a classifier as the configuration spells it.
 
-    >>> known_name("Spam", ["ham", "spam"], "label")
-    'spam'
+    >>> known_name("Tech Support", ["billing", "tech_support"], "label")
+    'tech_support'
     """
     spellings = {name.lower(): name for name in names}
-    if found := spellings.get(typed.strip().lower()):
+    # Only a label is matched loosely: a near miss must not revoke another token.
+    if (
+        found := find_label(typed, tuple(spellings.values()))
+        if kind == "label"
+        else spellings.get(typed.strip().lower())
+    ):
         return found
     known = list(spellings.values())
     listed = ", ".join(known[:20]) + (", …" if known[20:] else "")
     raise NotFoundError(f"unknown {kind} {typed[:80]!r}; the {kind}s are {listed or 'none'}")
+
+
+def find_label(typed: str, labels: tuple[str, ...]) -> str | None:
+    """Ignores case, and takes a space, `_` and `-` as alike unless only they tell two labels apart."""
+    exact, loose = _spellings(labels)
+    return exact.get(typed.strip().casefold()) or loose.get(loose_name(typed))
+
+
+def loose_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").split())
+
+
+@lru_cache(maxsize=64)
+def _spellings(labels: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    keys = [loose_name(label) for label in labels]
+    loose = {key: label for key, label in zip(keys, labels, strict=True) if key and keys.count(key) == 1}
+    return {label.casefold(): label for label in labels}, loose
 
 
 def check_id(typed: str) -> str:

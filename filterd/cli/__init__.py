@@ -45,7 +45,7 @@ COMMANDS = {
     "restore": ("backup", "Bring back what a backup holds."),
     "evaluate": ("evaluate", "Score each message and then learn it, on a scratch model."),
     "tune": ("tune", "Choose smoothing and thresholds, and print the lines for the configuration."),
-    "inspect": ("inspect", "Show which words and fields tell the labels apart, in the stored lessons or an index."),
+    "inspect": ("inspect", "Show which words and fields tell the labels apart, in the stored lessons or in files."),
     "clusters": ("clusters", "Group the pool's unlabeled mail, or files, and label a whole group."),
 }
 
@@ -59,7 +59,7 @@ def _options(
 ) -> None:
     """A streaming spam and routing filter for mail servers.
 
-    A PATH is a message, an mbox, a Maildir, a folder of messages, or - for standard input.
+    A PATH is a message, an mbox, a CSV file, a Maildir, a folder of messages, or - for standard input.
     """
     context.obj = config
     if version:

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from filterd.cli import inputs
+from filterd.cli.file_options import Files, reads_files
 from filterd.cli.options import ClassifierName, Json, Paths, login
 from filterd.cli.output import moment, print_json, print_table
 from filterd.cli.runner import with_engine
+from filterd.config.schema import Config
 from filterd.engine import Engine, Explanation, Verdict
 from filterd.errors import InvalidInputError
 from filterd.mail.message import Envelope, Message
@@ -20,8 +22,10 @@ Recipient = Annotated[
 ]
 
 
+@reads_files
 def classify(
     context: typer.Context,
+    files: Files,
     paths: Paths = None,
     classifier: Annotated[
         str | None, typer.Option(metavar="NAME", help="Show this classifier's verdict alone.")
@@ -29,14 +33,14 @@ def classify(
     recipient: Recipient = "",
     json: Json = False,
 ) -> None:
-    if not paths:
-        raise InvalidInputError("classify takes PATH..., or - for standard input")
+    if not files.given(paths):
+        raise InvalidInputError("classify takes PATH..., - for standard input, --index, --folders or --csv")
 
     async def run(engine: Engine) -> None:
         names = engine.names(classifier)
-        sources = inputs.sources(paths, engine.config.max_message_size)
+        mail = inputs.unlabelled(files, paths, engine.config, classifier)
         await engine.sync()
-        for source in sources:
+        for _, source in mail:
             scored = await engine.scan(source.raw, Envelope(recipients=(recipient,) if recipient else ()), record=False)
             verdicts = {name: scored.verdicts[name] for name in names}
             if json:
@@ -45,6 +49,7 @@ def classify(
                 print(
                     *(f"{name}={_verdict_text(verdict)}" for name, verdict in verdicts.items()), source.name, sep="  "
                 )
+        inputs.print_skipped(mail.skipped)
 
     with_engine(context, run)
 
@@ -63,7 +68,7 @@ def explain(
 
     async def run(engine: Engine) -> None:
         name = engine.name(classifier)
-        message = _only_message(path, engine.config.max_message_size) if path else await engine.recall(id or "")
+        message = _only_message(path, engine.config) if path else await engine.recall(id or "")
         await engine.replicas[name].sync()
         await engine.people.sync()
         if reveal:
@@ -83,11 +88,11 @@ def explain(
     with_engine(context, run)
 
 
-def _only_message(path: Path, max_size: int) -> Message:
-    found = list(islice(inputs.sources([path], max_size), 2))
+def _only_message(path: Path, config: Config) -> Message:
+    found = list(islice(inputs.unlabelled(Files(), [path], config, None, keep_deleted=True), 2))
     if len(found) != 1:
         raise InvalidInputError(f"explain takes one message, and {str(path)!r} holds {'more' if found else 'none'}")
-    return read_message(found[0].raw)
+    return read_message(found[0][1].raw)
 
 
 def _verdict_text(verdict: Verdict) -> str:

@@ -9,18 +9,22 @@ from msgspec.structs import asdict
 from filterd.admin.clusters import cluster_pool, label_cluster, label_shown_cluster
 from filterd.amounts import counted
 from filterd.cli import inputs
+from filterd.cli.file_options import Files, reads_files
 from filterd.cli.options import ClassifierName, Json, Paths, Seed, login
-from filterd.cli.output import busy, print_json, printable, progress
+from filterd.cli.output import busy, print_json, printable
 from filterd.cli.runner import with_engine, written_to
 from filterd.config.loading import load_config
 from filterd.engine import Engine
 from filterd.errors import NotFoundError
+from filterd.importers.skipped import Skipped
 from filterd.names import check_author
 from filterd.toolbox.clustering import Cluster, cluster
 
 
+@reads_files
 def clusters(
     context: typer.Context,
+    files: Files,
     paths: Paths = None,
     k: Annotated[int, typer.Option("-k", "--k", min=1, max=200, metavar="N", help="How many clusters.")] = 20,
     teach: Annotated[
@@ -33,18 +37,21 @@ def clusters(
     json: Json = False,
 ) -> None:
     config = load_config(context.obj)
-    files = list(progress(map(inputs.message, inputs.sources(paths, config.max_message_size)), "reading"))
+    has_files = files.given(paths)
+    mail = inputs.unlabelled(files, paths, config, classifier)
+    read = list(mail.messages("reading"))
+    inputs.print_skipped(mail.skipped)
 
     async def teach_cluster(engine: Engine, name: str, label: str) -> None:
         by = check_author(login() if author is None else author)
         with busy("teaching"):
-            if paths:
-                ids = _ids_of(name, cluster(files, k, seed))
-                outcome = await label_cluster(engine, engine.name(classifier), label, ids, files, by, dry_run)
+            if has_files:
+                ids = _ids_of(name, cluster(read, k, seed))
+                outcome = await label_cluster(engine, engine.name(classifier), label, ids, read, by, dry_run)
             else:
                 outcome = await label_shown_cluster(engine, engine.name(classifier), label, name, by, dry_run)
         if json:
-            print_json({**asdict(outcome), "dry_run": dry_run, "store": engine.store.name})
+            print_json({**asdict(outcome), **mail.skipped.figures(), "dry_run": dry_run, "store": engine.store.name})
         else:
             summary = f"{outcome.new} new, {outcome.kept} keep the lesson that they had, {outcome.gone} left the pool"
             print(f"{summary}; {written_to(engine, dry_run)}")
@@ -59,11 +66,11 @@ def clusters(
         with_engine(context, lambda engine: teach_cluster(engine, teach[0].strip().lower(), teach[1]))
         return
     with busy("clustering"):
-        if paths:
-            found, messages = cluster(files, k, seed), len({message.id for message in files})
+        if has_files:
+            found, messages = cluster(read, k, seed), len({message.id for message in read})
         else:
             found, messages = with_engine(context, list_pool)
-    _print_clusters(found, messages, json)
+    _print_clusters(found, messages, mail.skipped, json)
 
 
 def _ids_of(name: str, clusters: Sequence[Cluster]) -> "Sequence[str]":
@@ -73,11 +80,11 @@ def _ids_of(name: str, clusters: Sequence[Cluster]) -> "Sequence[str]":
     raise NotFoundError(f"these files have no cluster {name[:80]!r}: give the PATHs, -k and --seed that listed it")
 
 
-def _print_clusters(clusters: Sequence[Cluster], messages: int, json: bool) -> None:
+def _print_clusters(clusters: Sequence[Cluster], messages: int, skipped: Skipped, json: bool) -> None:
     left_out = messages - sum(len(each.ids) for each in clusters)
     if json:
         listed = [{**asdict(each), "size": len(each.ids)} for each in clusters]
-        print_json({"messages": messages, "unclustered": left_out, "clusters": listed})
+        print_json({"messages": messages, "unclustered": left_out, **skipped.figures(), "clusters": listed})
         return
     for each in clusters:
         words = printable(" ".join(word[:30] for word in each.words))

@@ -12,13 +12,14 @@ from msgspec.structs import asdict
 
 from filterd.amounts import counted
 from filterd.cli import inputs
-from filterd.cli.inputs import read_indexes
-from filterd.cli.options import INDEX, IndexClassifier, Json, Model, ModelName, Preset, Seed
+from filterd.cli.file_options import Files, reads_files
+from filterd.cli.options import DATA, IndexClassifier, Json, Model, ModelName, Preset, Seed
 from filterd.cli.output import percent, print_json, print_table, progress
 from filterd.config.loading import load_config
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import UNSURE
 from filterd.errors import InvalidInputError
+from filterd.importers.skipped import Skipped
 from filterd.model.textbook import Prior
 from filterd.names import known_name
 from filterd.rules.rulebook import Rule, Rulebook
@@ -43,10 +44,12 @@ def _share(help: str) -> Any:
     return typer.Option(min=0, max=1, metavar="SHARE", callback=_finite, help=help)
 
 
+@reads_files
 def evaluate(
     context: typer.Context,
-    index: Annotated[Path, INDEX],
-    test: Annotated[Path | None, typer.Option(metavar="INDEX", help="Learn the first index, then score this.")] = None,
+    files: Files,
+    data: Annotated[Path | None, DATA] = None,
+    test: Annotated[Path | None, typer.Option(metavar="DATA", help="Learn the first set, then score this.")] = None,
     classifier: IndexClassifier = None,
     preset: Preset = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw ROC, learning and calibration.")] = None,
@@ -76,12 +79,12 @@ def evaluate(
     if model != ModelName.TEXTBOOK and (smoothing is not None or prior or unlabeled):
         raise InvalidInputError("--lambda, --prior and --unlabeled need --model textbook")
     if (features or unlabeled) and not test:
-        raise InvalidInputError("--features and --unlabeled need --test INDEX, so that they are judged on other mail")
+        raise InvalidInputError("--features and --unlabeled need --test DATA, so that they are judged on other mail")
     if plot:
         _check_plot(plot)
     config = load_config(context.obj)
-    pool = inputs.sources(unlabeled, config.max_message_size)
-    _, chosen, [train, *held_out] = read_indexes(config, [index, test] if test else [index], classifier, preset)
+    pool = inputs.unlabelled(files.naming_nothing()._replace(renamings=None), unlabeled, config, classifier)
+    _, chosen, [train, *held_out] = inputs.datasets(config, files, data, classifier, preset, pool.skipped, test, seed)
     habits: Habits | Office = Habits(corrected, wrong=wrong_labels)
     if spam_only or ham_corrected is not None:
         if not isinstance(chosen, SpamConfig):
@@ -94,12 +97,13 @@ def evaluate(
     textbook = None
     if model == ModelName.TEXTBOOK:
         priors = _prior(prior or "data", chosen.labels)
-        messages = list(progress(map(inputs.message, pool), "reading"))
+        messages = list(pool.messages("reading"))
         textbook = TextbookSettings(1 if smoothing is None else smoothing, priors, messages, sweeps)
+    inputs.print_skipped(pool.skipped)
     rulebook, scored = Rulebook(chosen.rules, chosen.labels, config.authserv_id), held_out[0] if test else ()
     experiment = Experiment(chosen, train, scored, habits, features, textbook, seed, progress, rulebook)
     runs = experiment.runs()
-    _print_runs(chosen.labels, rulebook.rules, runs, json)
+    _print_runs(chosen.labels, rulebook.rules, runs, pool.skipped, json)
     if plot:
         from filterd.toolbox.plots import draw  # It needs matplotlib, which is optional.
 
@@ -111,7 +115,7 @@ def _office(typed: str, config: ClassifierConfig, messages: int) -> Office:
     if not isinstance(config, SpamConfig):
         raise InvalidInputError("--habits is for the spam classifier")
     if messages <= FOLDERS:
-        raise InvalidInputError(f"--habits teaches the first {FOLDERS} messages, and the index has only {messages}")
+        raise InvalidInputError(f"--habits teaches the first {FOLDERS} messages, and there are only {messages}")
     return office
 
 
@@ -142,12 +146,14 @@ def _prior(typed: str, labels: Sequence[str]) -> Prior:
     return shares
 
 
-def _print_runs(labels: Sequence[str], rules: Sequence[Rule], runs: Mapping[str, Run], json: bool) -> None:
+def _print_runs(
+    labels: Sequence[str], rules: Sequence[Rule], runs: Mapping[str, Run], skipped: Skipped, json: bool
+) -> None:
     evaluations = {name: summarise(labels, run.trials) for name, run in runs.items()}
     by_rule = rule_qualities(rules, runs[OURS].trials)
     if json:
         reports = {name: {**asdict(each), "lessons": runs[name].lessons} for name, each in evaluations.items()}
-        print_json(reports.pop(OURS) | {"rules": by_rule} | reports)
+        print_json(reports.pop(OURS) | {"rules": by_rule} | skipped.figures() | reports)
         return
     print_figures(evaluations)
     for name, evaluation in evaluations.items():

@@ -4,41 +4,48 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from filterd.admin.lessons import taught_messages
 from filterd.amounts import counted
-from filterd.cli.inputs import read_indexes
-from filterd.cli.options import INDEX, IndexClassifier, Json, Preset, Seed
+from filterd.cli import inputs
+from filterd.cli.file_options import Files, reads_files
+from filterd.cli.options import DATA, IndexClassifier, Json, Preset, Seed
 from filterd.cli.output import busy, print_json, print_table
 from filterd.cli.runner import with_engine
 from filterd.config.loading import load_config
 from filterd.config.schema import ClassifierConfig
 from filterd.engine import Engine
 from filterd.errors import InvalidInputError
+from filterd.importers.skipped import Skipped
 from filterd.toolbox import inspection
 from filterd.toolbox.dataset import Lessons
 from filterd.toolbox.inspection import Inspection
 
 
+@reads_files
 def inspect(
     context: typer.Context,
-    index: Annotated[Path | None, INDEX] = None,
+    files: Files,
+    data: Annotated[Path | None, DATA] = None,
     classifier: IndexClassifier = None,
     preset: Preset = None,
     top: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many words.")] = 20,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    if index:
-        _, chosen, [lessons] = read_indexes(load_config(context.obj), [index], classifier, preset)
+    skipped = Skipped()
+    if files.given(data):
+        _, chosen, [lessons] = inputs.datasets(load_config(context.obj), files, data, classifier, preset, skipped)
+        inputs.print_skipped(skipped)
     elif preset:
-        raise InvalidInputError("--preset needs an INDEX")
+        raise InvalidInputError("--preset needs labelled files")
     else:
         chosen, lessons = with_engine(context, lambda engine: _stored_lessons(engine, classifier or "spam"))
     with busy("inspecting"):
         found = inspection.inspect(chosen, lessons, top, seed)
     if json:
-        print_json(found)
+        print_json(asdict(found) | skipped.figures())
     else:
         _print_inspection(found)
 
@@ -46,7 +53,7 @@ def inspect(
 async def _stored_lessons(engine: Engine, classifier: str) -> tuple[ClassifierConfig, Lessons]:
     name = engine.name(classifier)
     if not (lessons := await taught_messages(engine, name)):
-        raise InvalidInputError(f"{name} has no lessons in the store ({engine.store.name}): teach it, or give an INDEX")
+        raise InvalidInputError(f"{name} has no lessons in the store ({engine.store.name}): teach it, or give files")
     return engine.replicas[name].config, lessons
 
 

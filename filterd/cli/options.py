@@ -20,15 +20,20 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, 
 
 Author = Annotated[str | None, typer.Option("--author", metavar="NAME", help="Who you are; by default, your login.")]
 
-INDEX = typer.Argument(metavar="INDEX", help="A file of `label path` lines.", readable=False, show_default=False)
+DATA = typer.Argument(
+    metavar="DATA",
+    help="An index, a CSV file, or a folder with a mailbox for each label.",
+    readable=False,
+    show_default=False,
+)
 
 IndexClassifier = Annotated[
-    str | None, typer.Option("--classifier", metavar="NAME", help="By default spam, or the index's own labels.")
+    str | None, typer.Option("--classifier", metavar="NAME", help="By default spam, or the mail's own labels.")
 ]
 
 Preset = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="For an index's own labels: routing (default), short-text, sentiment, language."),
+    typer.Option(metavar="NAME", help="For the mail's own labels: routing (default), short-text, sentiment, language."),
 ]
 
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]

@@ -10,33 +10,40 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
+from filterd.cli import inputs
 from filterd.cli.evaluate import print_figures, print_labels
-from filterd.cli.inputs import read_indexes
-from filterd.cli.options import INDEX, IndexClassifier, Json, Model, ModelName, Preset, Seed
+from filterd.cli.file_options import Files, reads_files
+from filterd.cli.options import DATA, IndexClassifier, Json, Model, ModelName, Preset, Seed
 from filterd.cli.output import print_json, print_table, progress
 from filterd.config.loading import load_config
 from filterd.config.schema import ClassifierConfig
+from filterd.importers.skipped import Skipped
 from filterd.toolbox import tuning
 from filterd.toolbox.tuning import Tuning
 
 
+@reads_files
 def tune(
     context: typer.Context,
-    index: Annotated[Path, INDEX],
+    files: Files,
+    data: Annotated[Path | None, DATA] = None,
     classifier: IndexClassifier = None,
     preset: Preset = None,
     model: Model = ModelName.FILTERD,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    name, chosen, [lessons] = read_indexes(load_config(context.obj), [index], classifier, preset)
+    skipped = Skipped()
+    name, chosen, [lessons] = inputs.datasets(load_config(context.obj), files, data, classifier, preset, skipped)
+    inputs.print_skipped(skipped)
     train, dev, test = tuning.three_parts(lessons, seed)
     sizes = {"train": len(train), "dev": len(dev), "test": len(test)}
     ours = tuning.tune(chosen, train, dev, test, progress)
     textbook = tuning.tune_textbook(chosen.labels, train, dev, test, progress) if model == ModelName.TEXTBOOK else None
     toml = _toml(name, chosen, ours.settings)
     if json:
-        print_json({"split": sizes, **asdict(ours), "toml": toml} | ({"textbook": textbook} if textbook else {}))
+        report = {"split": sizes, **skipped.figures(), **asdict(ours), "toml": toml}
+        print_json(report | ({"textbook": textbook} if textbook else {}))
     else:
         _print_tuning(sizes, ours, textbook)
         print(f"\n{toml}")

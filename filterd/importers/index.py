@@ -4,9 +4,11 @@ import csv
 import os
 import re
 from collections.abc import Iterator
+from io import TextIOWrapper
 from pathlib import Path
 
 from filterd.errors import InvalidInputError
+from filterd.importers.table import encoding_of
 
 MAX_LINE_CHARACTERS = 8192
 
@@ -15,12 +17,14 @@ _NOT_A_ROW = re.compile(r'"?#.*|sep=.?|[\s,;"]*')
 _HEADING = re.compile(r"\W*\w+\W+(?:file|message|e?mail|path)[ _-]?(?:path|name|file)?s?(?:[,;\t\"].*)?", re.IGNORECASE)
 
 
-def read_index(path: Path) -> list[tuple[str, Path]]:
-    """Labels are as typed. Each path is taken from the index's own folder, and exists."""
+def read_index(path: Path, limit: int | None = None) -> list[tuple[str, Path]]:
+    """Labels are as typed. Each path is taken from the index's own folder, and exists. `limit` stops it early."""
     entries = []
     for position, (number, line) in enumerate(_rows(path)):
         if entry := _entry(line, path.parent):
             entries.append(entry)
+            if len(entries) == limit:
+                break
         elif position > 0 or not _HEADING.fullmatch(line):
             raise InvalidInputError(f"{path}, line {number}: {_fault(line)}")
     if not entries:
@@ -30,7 +34,7 @@ def read_index(path: Path) -> list[tuple[str, Path]]:
 
 def _rows(path: Path) -> Iterator[tuple[int, str]]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as raw, TextIOWrapper(raw, encoding_of(raw.peek(4))) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise InvalidInputError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")

@@ -1,46 +1,71 @@
-"""Reads lessons from a help desk's CSV export: finds the header row and the columns, then makes a ticket of each row.
+"""Reads tickets from a help desk's CSV export: finds the header row and the columns, then makes a ticket of each row.
 
 Every row is checked before any is returned. A fault is a FilterdError that names the row, or lists the columns.
 """
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from filterd.errors import FilterdError, InvalidInputError, TooLargeError
-from filterd.importers.label_names import LabelNames, listed, loose_name
-from filterd.importers.table import OPENING_ROWS, Row, read_table
+from filterd.importers.label_names import LabelNames, listed
+from filterd.importers.mbox import Source, is_mbox
+from filterd.importers.skipped import Cause, Skipped
+from filterd.importers.table import OPENING_ROWS, Row, opening_rows, read_table
+from filterd.mail.header_block import HeaderBlock
 from filterd.mail.message import Message
 from filterd.mail.reader import read_message
+from filterd.names import loose_name
 
 _EMPTY_ID = read_message(b"").id
+_TITLE_ROWS = 5
 USUAL_HEADINGS = {
     "text": ("text", "body", "message", "description"),
     "label": ("label", "category", "team", "queue", "group"),
-    "subject": ("subject",),
+    "subject": ("subject", "summary", "title", "short description"),
 }
 
 
-class ColumnOptions(NamedTuple):
-    """The --*-column options: names, or numbers from 1. A column that is not given is found by its usual heading."""
+class TableOptions(NamedTuple):
+    """Columns are names, or numbers from 1. A column that is not given is found by its usual heading."""
 
     text: Sequence[str] = ()
     label: str | None = None
     subject: str | None = None
+    encoding: str | None = None
 
-    def is_heading(self, cell: str) -> bool:
-        typed = [loose_name(name) for name in (*self.text, self.label, self.subject) if name and not _is_number(name)]
-        heading = loose_name(cell)
-        return heading in typed or any(heading in usual for usual in USUAL_HEADINGS.values())
+    def headings(self) -> set[str]:
+        typed = {loose_name(name) for name in (*self.text, self.label, self.subject) if name and not _is_number(name)}
+        return typed.union(*USUAL_HEADINGS.values())
+
+
+def is_table(opening: bytes, suffix: str, wanted: TableOptions) -> bool:
+    """By its suffix; or else, if it does not open as mail does, by a header row or by the naming of a column."""
+    if suffix in (".csv", ".tsv"):
+        return True
+    if is_mbox(opening) or any(map(HeaderBlock(opening, 0, len(opening)).get, ("from", "received", "subject"))):
+        return False
+    if wanted.text:
+        return True
+    usual = wanted.headings()
+    for rows in opening_rows(opening):
+        for at, (row, below) in enumerate(pairwise([row for row in rows if row][: _TITLE_ROWS + 2])):
+            headings = len(usual.intersection(map(loose_name, row))) if row[1:] and below[1:] else 0
+            if headings > 1 or (headings and at == 0 and len(row) == len(below) > 2):
+                return True
+    return False
 
 
 class Columns(NamedTuple):
     text: list[int]
-    label: int
+    label: int | None
     subject: int | None
 
 
-def _find_columns(rows: Sequence[Row], wanted: ColumnOptions, names: LabelNames) -> tuple[Columns, Sequence[Row]]:
+def _find_columns(
+    rows: Sequence[Row], wanted: TableOptions, names: LabelNames, labelled: bool
+) -> tuple[Columns, Sequence[Row]]:
     """The columns, and the rows below the header."""
     if not rows:
         raise InvalidInputError("the file is empty")
@@ -48,27 +73,42 @@ def _find_columns(rows: Sequence[Row], wanted: ColumnOptions, names: LabelNames)
     first_lesson = next((at for at, row in enumerate(opening) if any(map(names.find, row.cells))), len(opening))
     # A tie goes to the first row, so that later rows with unknown labels are reported and not skipped.
     header = max(opening[: first_lesson + 1], key=lambda row: _likeness_to_header(row, wanted))
-    columns = _columns(header, wanted)
-    is_lesson = _is_number(wanted.label or "") and names.find(header.cell(columns.label))
-    body = rows[rows.index(header) + (not is_lesson) :]
+    columns = _columns(header, wanted, labelled)
+    body = rows[rows.index(header) + (not _is_ticket(header, rows, columns, wanted, names)) :]
     if overfull := next((row for row in body if any(row.cells[len(header.cells) :])), None):
         raise InvalidInputError(f"{overfull.place()} has more cells than {header.place()}; put its text in quotes")
     return columns, body
 
 
-def _likeness_to_header(row: Row, wanted: ColumnOptions) -> tuple[bool, int]:
+def _is_ticket(first: Row, rows: Sequence[Row], columns: Columns, wanted: TableOptions, names: LabelNames) -> bool:
+    """With columns given by number there may be no header: then the first row has a label, as other rows do."""
+    if columns.label is None or not wanted.label:
+        return bool(wanted.text) and all(map(_is_number, wanted.text)) and any(map(names.find, first.cells))
+    if not _is_number(wanted.label or ""):
+        return False
+    typed = first.cell(columns.label)
+    if names.is_open and loose_name(typed) not in USUAL_HEADINGS["label"]:
+        return bool(names.find(typed)) or sum(row.cell(columns.label) == typed for row in rows) > 1
+    return bool(names.find(typed))
+
+
+def _likeness_to_header(row: Row, wanted: TableOptions) -> tuple[bool, int]:
     filled = list(filter(None, row.cells))
-    headings = sum(map(wanted.is_heading, filled))
+    headings = sum(map(wanted.headings().__contains__, map(loose_name, filled)))
     numbers = [int(typed) for typed in (*wanted.text, wanted.label or "") if _is_number(typed)]
     return len(filled) > 1 and len(row.cells) >= max(numbers, default=0), headings if numbers or headings > 1 else 0
 
 
-def _columns(header: Row, wanted: ColumnOptions) -> Columns:
+def _columns(header: Row, wanted: TableOptions, labelled: bool) -> Columns:
     text = [_column(header, "text", typed) for typed in wanted.text or [""]]
-    label = _column(header, "label", wanted.label or "")
-    has_subject = wanted.subject or set(_matches(header, "subject", "")) - {*text, label}
-    subject = _column(header, "subject", wanted.subject or "") if has_subject else None
-    if label in (*text, subject):
+    usual = _matches(header, "label", "")
+    has_label = labelled or wanted.label or (len(usual) == 1 and usual[0] not in text and not wanted.subject)
+    label = _column(header, "label", wanted.label or "") if has_label else None
+    # A table may have both a Subject and a Summary, so the usual headings are tried in their order.
+    free = (name for name in USUAL_HEADINGS["subject"] if set(_matches(header, "subject", name)) - {*text, label})
+    heading = wanted.subject or next(free, None)
+    subject = _column(header, "subject", heading) if heading else None
+    if label is not None and label in (*text, subject):
         raise InvalidInputError(f"column {label + 1} cannot be both the label and a part of the message")
     return Columns(text, label, subject)
 
@@ -96,45 +136,59 @@ def _is_number(typed: str) -> bool:
 
 
 class Ticket(NamedTuple):
+    """`label` may be empty if labels were not asked for."""
+
+    row: int
     label: str
     subject: bytes
     text: bytes
 
-    def message(self) -> Message:
-        """The text is all body, even where it looks like a header. Its id is what the same text has in a file."""
-        if self.subject:
-            return read_message(b"Subject: %b\n\n%b" % (self.subject, self.text))
-        as_text, id = read_message(b"\n" + self.text), read_message(self.text).id
-        # An id ignores most headers, so all texts that look like one, such as "Status: lost", would share an id.
-        return as_text if id == _EMPTY_ID else Message(id, as_text.excerpt)
+    def source(self, table: str) -> Source:
+        raw = b"Subject: %b\n\n%b" % (self.subject, self.text) if self.subject else self.text
+        return Source(f"{table}, row {self.row}", raw, not self.subject, self.label)
+
+
+def read_text(text: bytes) -> Message:
+    """The text is all body, even where it looks like a header. Its id is what the same text has in a file."""
+    as_text, id = read_message(b"\n" + text), read_message(text).id
+    # An id ignores most headers, so all texts that look like one, such as "Status: lost", would share an id.
+    return as_text if id == _EMPTY_ID else Message(id, as_text.excerpt)
 
 
 def read_tickets(
-    path: Path, encoding: str, wanted: ColumnOptions, names: LabelNames, max_size: int
-) -> tuple[list[Ticket], list[int]]:
-    """The tickets, and the numbers of the rows that were skipped."""
+    name: str, raw: bytes, wanted: TableOptions, names: LabelNames, max_size: int, skipped: Skipped, *, labelled: bool
+) -> list[Ticket]:
+    headings = wanted.headings()
     try:
-        table = read_table(path, encoding, lambda cell: bool(names.find(cell)) or wanted.is_heading(cell))
-        columns, rows = _find_columns(table, wanted, names)
-        return _tickets(rows, columns, names, max_size)
+        table = read_table(raw, wanted.encoding, lambda cell: bool(names.find(cell)) or loose_name(cell) in headings)
+        columns, rows = _find_columns(table, wanted, names, labelled)
+        return _tickets(rows, columns, names, max_size, skipped, labelled)
     except FilterdError as error:
-        raise type(error)(f"{str(path)!r}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
-def _tickets(rows: Iterable[Row], columns: Columns, names: LabelNames, max_size: int) -> tuple[list[Ticket], list[int]]:
-    tickets, skipped = [], []
+def _tickets(
+    rows: Iterable[Row], columns: Columns, names: LabelNames, max_size: int, skipped: Skipped, labelled: bool
+) -> list[Ticket]:
+    tickets, find = [], cache(names.find_or_add if labelled else names.find)
+    unknown: dict[str, Row] = {}
     for row in rows:
-        typed, text = row.cell(columns.label), "\n\n".join(filter(None, map(row.cell, columns.text)))
-        label = names.find(typed)
-        if text and typed and not label and not names.skip_unknown:
-            raise names.unknown(row.place(), [typed])
-        if not text or not label:
-            skipped.append(row.number)
+        text = "\n\n".join(filter(None, map(row.cell, columns.text)))
+        typed = "" if columns.label is None else row.cell(columns.label)
+        if not text or (labelled and not typed):
+            skipped.add(Cause.NO_LABEL if text else Cause.NO_TEXT, f"row {row.number}")
+            continue
+        if not (label := find(typed) or "") and labelled:
+            skipped.add(Cause.UNKNOWN_LABEL, f"row {row.number}" + ("" if typed in unknown else f", {typed[:80]!r}"))
+            unknown.setdefault(typed, row)
             continue
         subject = "" if columns.subject is None else " ".join(row.cell(columns.subject).split())
-        tickets.append(ticket := Ticket(label, subject.encode(errors="replace"), text.encode(errors="replace")))
+        ticket = Ticket(row.number, label, subject.encode(errors="replace"), text.encode(errors="replace"))
         if len(ticket.subject) + len(ticket.text) > max_size:
             raise TooLargeError(f"{row.place()}: the message is over the size limit of {max_size:,} bytes")
+        tickets.append(ticket)
+    if unknown:
+        names.check_unknown(f"from {next(iter(unknown.values())).place()}", unknown)
     if not tickets:
-        raise InvalidInputError("no row has both a text and a known label")
-    return tickets, skipped
+        raise InvalidInputError("no row has both a text and a known label" if labelled else "no row has a text")
+    return tickets

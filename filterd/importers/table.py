@@ -1,12 +1,12 @@
 """The rows of a CSV file, as spreadsheets save it. A fault is an InvalidInputError that names the line."""
 
+import codecs
 import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from filterd.errors import InvalidInputError, TooLargeError
@@ -16,6 +16,12 @@ OPENING_ROWS = 50
 
 _SEPARATORS = "\t;,"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n ])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
+_MARKED_ENCODINGS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8-sig": (codecs.BOM_UTF8,),
+}
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -33,9 +39,20 @@ class Row(NamedTuple):
         return f"row {self.number}" + (f" (line {self.line})" if self.line != self.number else "")
 
 
-def read_table(path: Path, encoding: str, is_known: Callable[[str], bool]) -> list[Row]:
+def encoding_of(opening: bytes, named: str | None = None) -> str:
+    """The encoding that a byte-order mark declares, else the one that was named, else UTF-8."""
+    return next((name for name, marks in _MARKED_ENCODINGS.items() if opening.startswith(marks)), named or "utf-8")
+
+
+def opening_rows(opening: bytes) -> Iterator[list[list[str]]]:
+    """The rows at the start of a file, as each separator would divide them."""
+    lines = StringIO(opening.decode(encoding_of(opening), "replace"), newline="").readlines()
+    return (list(islice(csv.reader(lines, delimiter=separator), OPENING_ROWS)) for separator in _SEPARATORS)
+
+
+def read_table(raw: bytes, encoding: str | None, is_known: Callable[[str], bool]) -> list[Row]:
     """The rows that are not blank. `is_known` recognises a label or a heading, which helps to find the separator."""
-    text = _text(path, encoding)
+    text = _text(raw, encoding_of(raw, encoding))
     lines = StringIO(text, newline="").readlines()
     csv.field_size_limit(MAX_FILE_BYTES)
     if declared := _SEPARATOR_LINE.match(text):
@@ -44,32 +61,22 @@ def read_table(path: Path, encoding: str, is_known: Callable[[str], bool]) -> li
     return list(_rows(lines, 0, separator, is_known))
 
 
-def _text(path: Path, encoding: str) -> str:
-    raw = _bytes(path)
-    cure = "save it as CSV UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+def _text(raw: bytes, encoding: str) -> str:
+    if raw.startswith(_WORKBOOK_SIGNATURES):
+        raise InvalidInputError("this is a workbook or an archive; save it as CSV")
+    if len(raw) > MAX_FILE_BYTES:
+        raise TooLargeError(f"over the size limit of {MAX_FILE_BYTES:,} bytes; split it")
+    cure = "save it as CSV UTF-8, or name its encoding, as in --encoding cp1252"
     try:
         text = raw.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = len((raw[: error.start] + b".").splitlines())
-        raise InvalidInputError(f"line {line} is not {encoding}: {cure}") from None
+        raise InvalidInputError(f"line {line} is not {encoding.removesuffix('-sig')}: {cure}") from None
     except (LookupError, UnicodeError):
         raise InvalidInputError(f"it cannot be read as {encoding[:80]!r}: {cure}") from None
     if "\0" in text[:4]:
         raise InvalidInputError(f"line 1 is not {encoding}: {cure}")
     return text
-
-
-def _bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInputError(error.strerror) from error
-    if raw.startswith(_WORKBOOK_SIGNATURES):
-        raise InvalidInputError("this is a workbook or an archive; save it as CSV")
-    if len(raw) > MAX_FILE_BYTES:
-        raise TooLargeError(f"over the size limit of {MAX_FILE_BYTES:,} bytes; split it")
-    return raw
 
 
 def _separator_score(lines: list[str], separator: str, is_known: Callable[[str], bool]) -> tuple[int, int]:

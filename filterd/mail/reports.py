@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from filterd.errors import TooLargeError
 from filterd.mail import mime
 from filterd.mail.decoding import decode_header, decode_transfer
 from filterd.mail.header_block import HeaderBlock, message_start
@@ -51,6 +52,26 @@ def read_report(raw: bytes) -> ReportMail:
     return ReportMail(enclosures, next(feedback, None), len(root.walk()) < mime.MAX_PARTS)
 
 
+def attached_messages(raw: bytes) -> list[bytes]:
+    """Each is empty if only its headers were attached."""
+    root = mime.parse(raw, message_start(raw))
+    if len(root.walk()) >= mime.MAX_PARTS:
+        raise TooLargeError(f"the message is over the limit of {mime.MAX_PARTS:,} MIME parts")
+    contents = ((_content(raw, part), part) for part in _own_parts(root) if _is_enclosure(part))
+    return [content if _has_body(content, part) else b"" for content, part in contents]
+
+
+def may_be_covering_note(raw: bytes) -> bool:
+    """Whether it has a message attached, and is neither a bounce nor SpamAssassin's wrapper."""
+    root = mime.parse(raw, message_start(raw))
+    parts = list(_own_parts(root))
+    if not any(_is_enclosure(part) and part.parameters.get("x-spam-type") != "original" for part in parts):
+        return False
+    types = {part.media_type for part in parts}
+    is_bounce = "message/delivery-status" in types or root.head.get("return-path").strip() == "<>"
+    return "message/feedback-report" in types or not is_bounce
+
+
 def read_sent_mail(raw: bytes) -> SentMail | None:
     """None for a robot's mail, and for a reply to spam."""
     root = mime.parse(raw, message_start(raw))
@@ -93,5 +114,9 @@ def _feedback_type(fields: bytes) -> str:
 def _enclosure(raw: bytes, part: mime.Part) -> Enclosure:
     head = HeaderBlock(raw, message_start(raw), len(raw))
     stamped = _ID.fullmatch(head.get("x-filterd-id").strip().lower())
-    has_body = part.media_type not in _HEADER_TYPES and raw[head.body :].strip(b" \t\r\n\v\f\xef\xbb\xbf")
-    return Enclosure(read_lesson(raw) if has_body else None, stamped[0] if stamped else "")
+    return Enclosure(read_lesson(raw) if _has_body(raw, part) else None, stamped[0] if stamped else "")
+
+
+def _has_body(raw: bytes, part: mime.Part) -> bool:
+    body = HeaderBlock(raw, message_start(raw), len(raw)).body
+    return part.media_type not in _HEADER_TYPES and bool(raw[body:].strip(b" \t\r\n\v\f\xef\xbb\xbf"))

@@ -25,7 +25,7 @@ def classifier_for(
     classifiers = config.classifiers.by_name()
     spellings = {label.lower(): label for label in reversed(list(labels))}
     if name and preset:
-        raise InvalidInputError("--preset is for an index's own labels: a --classifier has its preset already")
+        raise InvalidInputError("--preset is for the mail's own labels: a --classifier has its preset already")
     if name or (not preset and spellings.keys() <= set(SpamConfig.labels)):
         name = known_name(name or SPAM, classifiers, "classifier")
         return name, classifiers[name]
@@ -34,7 +34,7 @@ def classifier_for(
         return NEW_CLASSIFIER, LabelsConfig.model_validate(own)
     except ValidationError as error:
         fault = error.errors()[0]
-        where = "--preset" if fault["loc"] == ("preset",) else "the index's labels"
+        where = "--preset" if fault["loc"] == ("preset",) else "the mail's labels (--map NAME=LABEL renames one)"
         raise InvalidInputError(f"{where}: {fault['msg'].removeprefix('Value error, ')}") from None
 
 

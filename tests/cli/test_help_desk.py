@@ -23,8 +23,8 @@ def test_folders_are_labels_and_all_are_checked_first(site):
     (site.folder / "desk/.Unused/cur").mkdir(parents=True)
     learn = (*LEARN, "--folders", site.folder / "desk")
     assert "no label is named 'Old name'; the labels are 'billing', 'tech_support'" in site.failure(*learn)
-    assert site.json(*learn, "--skip-unknown", "--dry-run").items() >= {"new": 3, "skipped": 4}.items()
-    assert "'Junk', 'Trash.Billing', 'Unused'" in site.output(*learn, "--map", "old name=Billing")
+    assert site.json(*learn, "--skip-unknown", "--dry-run").items() >= {"new": 3, "skipped": 5}.items()
+    assert "Drafts: 'Junk'; 'Trash.Billing'" in site.output(*learn, "--map", "old name=Billing")
     assert taught(site) == {"billing": 2, "tech_support": 2}
 
 

@@ -7,26 +7,25 @@ from hypothesis import strategies as st
 
 from filterd.errors import FilterdError
 from filterd.importers.label_names import LabelNames
-from filterd.importers.spreadsheet import ColumnOptions, Ticket, read_tickets
+from filterd.importers.skipped import Skipped
+from filterd.importers.spreadsheet import TableOptions, read_text, read_tickets
 from filterd.mail.reader import read_message
 
 NAMES = LabelNames(["billing", "tech_support"])
-BY_HEADING, BY_NUMBER = ColumnOptions(), ColumnOptions(["1"], "2")
+BY_HEADING, BY_NUMBER = TableOptions(), TableOptions(["1"], "2")
 
 
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    file = tmp_path_factory.mktemp("export") / "tickets.csv"
-
-    def read(content, wanted=BY_HEADING, encoding="utf-8"):
-        file.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
-        tickets, skipped = read_tickets(file, encoding, wanted, NAMES, 300_000)
-        return [(ticket.label, ticket.text.decode()) for ticket in tickets], skipped
-
-    return read
+def tickets(content, wanted=BY_HEADING, skipped=None):
+    raw = content if isinstance(content, bytes) else content.encode()
+    return read_tickets("tickets.csv", raw, wanted, NAMES, 300_000, skipped or Skipped(), labelled=True)
 
 
-@pytest.mark.parametrize("wanted", [BY_HEADING, BY_NUMBER, ColumnOptions(["TEXT"], "team")])
+def read(content, wanted=BY_HEADING):
+    skipped = Skipped()
+    return [(ticket.label, ticket.text.decode()) for ticket in tickets(content, wanted, skipped)], skipped.lines()
+
+
+@pytest.mark.parametrize("wanted", [BY_HEADING, BY_NUMBER, TableOptions(["TEXT"], "team")])
 @pytest.mark.parametrize(
     "content",
     [
@@ -36,27 +35,30 @@ def read(tmp_path_factory):
         "Tickets, by team\nExported\ttoday\n\ntext\tteam\rcafé, twice\tbilling\rcrash\ttech support\r",
     ],
 )
-def test_every_way_of_saving_gives_the_same_lessons(read, content, wanted):
+def test_every_way_of_saving_gives_the_same_lessons(content, wanted):
     assert read(content, wanted) == ([("billing", "café, twice"), ("tech_support", "crash")], [])
 
 
 @given(st.lists(st.text('ab ,;\t"\n\ré').map(str.strip).filter(bool), min_size=1), st.sampled_from(",;\t"))
-def test_any_text_survives(read, texts, separator):
+def test_any_text_survives(texts, separator):
     saved = io.StringIO()
     csv.writer(saved, delimiter=separator).writerows([("body", "queue"), *((text, "billing") for text in texts)])
     assert read(saved.getvalue()) == ([("billing", text) for text in texts], [])
 
 
-def test_long_cells_skipped_rows_joined_columns_and_no_header(read):
+def test_long_cells_skipped_rows_joined_columns_and_no_header():
     long = "a" * 200_000
-    assert read(f"text,label\n{long},billing\n,billing\nb\n", encoding="utf-16") == ([("billing", long)], [3, 4])
-    assert read("a,billing,b\n", ColumnOptions(["1", "3"], "2")) == ([("billing", "a\n\nb")], [])
+    assert read(f"text,label\n{long},billing\n,billing\nb\n") == (
+        [("billing", long)],
+        ["1 skipped, with no text: row 3", "1 skipped, with no label: row 4"],
+    )
+    assert read("a,billing,b\n", TableOptions(["1", "3"], "2")) == ([("billing", "a\n\nb")], [])
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('text,label\n"a\nb",billing\nc,sales\n', r"row 3 \(line 4\): no label is named 'sales'"),
+        ('text,label\n"a\nb",billing\nc,sales\nd,hr\n', r"row 3 \(line 4\): no label is named 'sales', 'hr'"),
         ('text,label\n"a,billing\nb,billing\n', "line 2 opens a quote"),
         ('text,label\n"a,billing\nb,billing\n5",billing\n', "line 2 opens a quote"),
         ("label,text\nbilling,a, b\n", "row 2 has more cells"),
@@ -68,16 +70,28 @@ def test_long_cells_skipped_rows_joined_columns_and_no_header(read):
         pytest.param(f"text,label\n{'a' * 300_001},billing", "row 2: .*size limit", id="large"),
     ],
 )
-def test_a_fault_is_named(read, content, cause):
+def test_a_fault_is_named(content, cause):
     with pytest.raises(FilterdError, match=cause):
         read(content)
 
 
 @pytest.mark.parametrize("text", ["I paid twice", "Refund: twice", "Subject: x"])
 def test_a_cell_is_text_with_the_id_that_it_has_in_a_file(text):
-    message = Ticket("billing", b"", text.encode()).message()
+    message = read_text(text.encode())
     assert (message.id, message.excerpt.text) == (read_message(text.encode()).id, text)
 
 
 def test_texts_that_look_like_a_usual_field_stay_apart():
-    assert Ticket("billing", b"", b"Status: lost").message().id != Ticket("billing", b"", b"Status: paid").message().id
+    assert read_text(b"Status: lost").id != read_text(b"Status: paid").id
+
+
+@pytest.mark.parametrize("named", [None, "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_decides_the_encoding(encoding, named):
+    content = "\ufefftext\tteam\r\ncafé\tbilling\r\n".encode(encoding)
+    assert read(content, TableOptions(encoding=named)) == ([("billing", "café")], [])
+
+
+@pytest.mark.parametrize("header", ["Summary,Key", "Title,Key", "Subject,Summary"])
+def test_the_subject_has_several_usual_headings(header):
+    assert tickets(f"{header},Description,Team\nRefund,7,see attached,billing")[0].subject == b"Refund"
