@@ -116,7 +116,9 @@ class Mail:
 def to_teach(files: Files, paths: Sequence[Path], label: str, labels: Iterable[str], max_size: int) -> Mail:
     """PATHs have `label`, and all else has its own, which must be among `labels`."""
     names = LabelNames(labels, files.renamings or (), skip_unknown=files.skip_unknown)
-    return Mail(files, paths, Reader(max_size, files.table(), names), label=label)
+    # A sender can make one message look like several, which must not stop a run over `*.eml`, nor any scoring.
+    refuse_joined = len(paths) == 1 or any(path.suffix.lower() != ".eml" for path in paths)
+    return Mail(files, paths, Reader(max_size, files.table(), names, refuse_joined=refuse_joined), label=label)
 
 
 def unlabelled(

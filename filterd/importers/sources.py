@@ -46,6 +46,7 @@ class Reader:
     table: TableOptions = field(default_factory=TableOptions)
     names: LabelNames = field(default_factory=lambda: LabelNames(()))
     keep_deleted: bool = False
+    refuse_joined: bool = False
     skipped: Skipped = field(default_factory=Skipped)
 
     def files(self, path: Path, also_given: Collection[Path] = ()) -> list[MailFile]:
@@ -66,7 +67,7 @@ class Reader:
         return files
 
     def read(self, file: MailFile, *, is_named: bool = False) -> Iterator[Source]:
-        """A file that `is_named` on the command line may also be several messages joined, which is refused."""
+        """The column options and `refuse_joined` decide what a file is only if it `is_named` on the command line."""
         with _naming(file.path):
             if str(file.path) == "-":
                 yield from self.read_stream("standard input", _standard_input(), is_named=is_named)
@@ -108,7 +109,7 @@ class Reader:
             raise InvalidInputError(f"{name}: this .emlx file is cut short or damaged")
         if formats.is_outlook_text_of_several(raw):
             raise InvalidInputError(f"{name}: this is several messages saved as text by Outlook; export .eml or mbox")
-        if is_named and formats.is_concatenation(raw):
+        if is_named and self.refuse_joined and formats.is_concatenation(raw):
             raise InvalidInputError(
                 f"{name}: this is several messages with no mbox `From ` line between them; give a folder or an mbox"
             )

@@ -138,7 +138,10 @@ def test_a_table_is_its_rows(tmp_path, name, encoding):
 )
 def test_messages_with_nothing_sure_between_them_are_refused(one, cause):
     def read(raw):
-        return [source.raw for source in Reader(999).read_stream("saved", io.BytesIO(raw), is_named=True)]
+        return [
+            source.raw
+            for source in Reader(999, refuse_joined=True).read_stream("saved", io.BytesIO(raw), is_named=True)
+        ]
 
     assert read(one % 1) == [one % 1]
     with pytest.raises(InvalidInputError, match=f"several messages.*{cause}"):
