@@ -13,7 +13,7 @@ HEADERS = [("X-Filterd-Spam", "spam")]
 
 
 def outcome(mail: Mail) -> object:
-    return mail.envelope, mail.raw, header_edits(b"".join(mail.fields), mail, HEADERS, "[SPAM]", shadow=False)
+    return mail.envelope, mail.raw, header_edits(mail.raw, mail, HEADERS, "[SPAM]", shadow=False)
 
 
 def read(wire: bytes, step: int) -> list[object]:

@@ -6,14 +6,14 @@ import atheris
 
 with atheris.instrument_imports(include=["filterd.protocols"]):
     from filterd.errors import FilterdError
-    from filterd.protocols.spamd.requests import RequestParser, without_envelope
+    from filterd.protocols.spamd.requests import RequestParser
 
 
 def read(wire: bytes, step: int) -> object:
     parser = RequestParser(max_size=200)
     pieces = [*(wire[at : at + step] for at in range(0, len(wire), step)), b""]
     try:
-        return without_envelope(next(filter(None, map(parser.feed, pieces))))
+        return next(filter(None, map(parser.feed, pieces)))
     except FilterdError as error:
         assert str(error).isprintable()
         return str(error)

@@ -16,6 +16,7 @@ from filterd.counters import Counters
 from filterd.engine.learning import bulk, precedence
 from filterd.engine.learning.pool import Pool
 from filterd.engine.learning.precedence import Outcome, Teach
+from filterd.engine.learning.recall import Recall
 from filterd.engine.learning.teaching import Teacher
 from filterd.engine.people.filters import PersonalFilters
 from filterd.engine.people.privacy import Privacy
@@ -24,12 +25,12 @@ from filterd.engine.quality.review import Review
 from filterd.engine.quality.status import Status, classifier_status
 from filterd.engine.scoring.classifier import sample_of
 from filterd.engine.scoring.explain import Explanation, explain
-from filterd.engine.scoring.recorder import Recorder, wait_for_other_workers
+from filterd.engine.scoring.recorder import Recorder
 from filterd.engine.scoring.replica import Replica
 from filterd.engine.scoring.routing import follows_threads
 from filterd.engine.scoring.scorer import NO_ENVELOPE, Scorer
 from filterd.engine.scoring.verdict import Classification
-from filterd.errors import FilterdError, NotFoundError, StoreError, describe
+from filterd.errors import FilterdError, StoreError, describe
 from filterd.mail.message import Envelope, Excerpt, Message
 from filterd.names import check_id, known_name
 from filterd.store.connection import Store
@@ -37,7 +38,6 @@ from filterd.store.counts import Generation, ModelState
 from filterd.store.history import History
 from filterd.store.ledger import read_freeze
 from filterd.store.location import locate_store
-from filterd.store.packing import unpack_excerpt
 from filterd.store.passes import PassReport
 
 SYNC_INTERVAL = 0.25
@@ -71,7 +71,10 @@ class Engine:
         self.people = PersonalFilters(store, config)
         self.privacy = Privacy(store, config)
         self.overview = Overview(store, self.replicas, self.recorder, self.status)
-        self._teachers = {name: Teacher(replica, config, self.people) for name, replica in self.replicas.items()}
+        self._recall = Recall(store, self.replicas, self.recorder, self.privacy)
+        self._teachers = {
+            name: Teacher(each, config, self.people, self._recall) for name, each in self.replicas.items()
+        }
         self._scorer = Scorer(config, self.replicas, self.people, self.counters, self.recorder)
         self.classify = self._scorer.classify
 
@@ -124,15 +127,7 @@ class Engine:
 
     async def recall(self, id: str) -> Message:
         """A recent or taught message, by its id."""
-        id = check_id(id)
-        await self.recorder.flush()
-        if (excerpt := await self._stored_excerpt(id)) is None:
-            await wait_for_other_workers()
-            excerpt = await self._stored_excerpt(id)
-        if excerpt is None:
-            raise NotFoundError(f"no recent or taught message has the id {id}: give the message itself")
-        [message] = await self.privacy.marked([Message(id, excerpt)])
-        return message
+        return await self._recall.by_id(check_id(id))
 
     async def learn_many(
         self,
@@ -146,7 +141,8 @@ class Engine:
         """Returns what became of the lessons, and how many were evicted. With `may_rule`, a single one is a ruling."""
         teacher = self.teacher(classifier)
         if dry_run:
-            return await bulk.dry_run(teacher, lessons, may_rule), 0
+            known = [(label, Message(await self._lesson_id(teacher, each), Excerpt())) for label, each in lessons]
+            return await bulk.dry_run(teacher, known, may_rule), 0
         try:
             outcomes = await bulk.teach(teacher, lessons, author, how, may_rule)
         except FilterdError:  # If reading failed part of the way, what was stored is counted too.
@@ -154,8 +150,11 @@ class Engine:
             raise
         return outcomes, await self.catch_up(classifier)
 
-    async def forget_many(self, classifier: str, ids: Iterable[str]) -> Counter[Outcome]:
-        return await bulk.forget(self.teacher(classifier), ids)
+    async def forget_many(self, classifier: str, given: Iterable[str | Message]) -> Counter[Outcome]:
+        """Takes ids and messages. A message's lesson is found even where it stands under another id."""
+        teacher = self.teacher(classifier)
+        ids = [each if isinstance(each, str) else await self._lesson_id(teacher, each) for each in given]
+        return await bulk.forget(teacher, ids)
 
     async def catch_up(self, classifier: str) -> int:
         """Does now what the trainer would: a refit if one is needed, and eviction. Returns the number evicted."""
@@ -215,11 +214,6 @@ class Engine:
             await asyncio.sleep(SYNC_INTERVAL)
             await self.try_sync()
 
-    async def _stored_excerpt(self, id: str) -> Excerpt | None:
-        if (recent := await self.history.excerpt(id)) is not None:
-            return recent
-        for teacher in self._teachers.values():
-            [entry] = await teacher.ledger.entries([id])
-            if entry:
-                return unpack_excerpt(entry.packed_excerpt)
-        return None
+    @staticmethod
+    async def _lesson_id(teacher: Teacher, message: Message) -> str:
+        return (await teacher.as_known(message, may_be_new=False)).id

@@ -60,7 +60,8 @@ def _label(report: ReportMail, addressed: set[str]) -> str | None:
 async def _original(engine: Engine, enclosure: Enclosure) -> Message | None:
     """The message as it was scored, if the mail client left out its body or rewrote it."""
     copy, stamped_id = enclosure
-    if stamped_id and not (copy and copy.id == stamped_id):
-        with suppress(NotFoundError):
-            return await engine.recall(stamped_id)
-    return copy
+    if copy:
+        return await engine.teacher(SPAM).as_known(copy)
+    with suppress(NotFoundError):
+        return await engine.recall(stamped_id) if stamped_id else None
+    return None

@@ -26,6 +26,7 @@ POLL = 0.25
 REST_AFTER_FAULT = 2
 LONGEST_HOLD = 60
 MIN_AGE = 0.05
+FRESH = 1  # Seconds in which the reported message may not be in the history yet.
 DRAFT_LIFE = HOUR
 REPORT_LIFE = 30 * DAY
 
@@ -55,9 +56,9 @@ class Spool:
             elif -LONGEST_HOLD < now - written < MIN_AGE:
                 return  # A listing can miss one new file and show the next, which would swap two moves.
             elif self._authors.get(name) not in self._held_until:
-                await self._take(name)
+                await self._take(name, is_fresh=now - written < FRESH)
 
-    async def _take(self, name: str) -> None:
+    async def _take(self, name: str, is_fresh: bool) -> None:
         try:
             report = self._folder.read(name)
             message = await _message_of(report)
@@ -70,7 +71,7 @@ class Spool:
         if author in self._held_until:
             return
         try:
-            await self._teach(name, report, message)
+            await self._teach(name, report, message, is_fresh)
         except RateLimitError as error:
             self._held_until[author] = time.monotonic() + min(max(error.wait, 1), LONGEST_HOLD)
         except FilterdError:
@@ -81,13 +82,14 @@ class Spool:
         else:
             self._folder.remove(name)
 
-    async def _teach(self, name: str, report: SpooledReport, message: Message) -> None:
+    async def _teach(self, name: str, report: SpooledReport, copy: Message, is_fresh: bool) -> None:
         for classifier, label in report.labels.items():
             try:
                 teacher = self._engine.teacher(classifier)
             except NotFoundError as error:
                 log.warning("the report %a names an %s", name, error)
                 continue
+            message = await teacher.as_known(copy, may_be_new=is_fresh)
             if (classifier, label) == (SPAM, RESTORED):
                 _, entries = await self._engine.people.entries(report.author)
                 if not any(each.id == message.id and each.row.is_spam for each in entries):

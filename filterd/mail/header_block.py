@@ -8,10 +8,10 @@ import re
 from codecs import BOM_UTF8
 from functools import cache
 
-from filterd.mail import scan
+from filterd.mail import prose, scan
 
 MAX_HEAD_BYTES = 1024 * 1024
-MAX_PROSE_LINES = 100
+_UNFOLDED_AT_ONCE = 16 * 1024
 
 # RFC 5322 section 4.5 allows white space before the colon.
 FIELD = rb"[!-9;-~]{1,998}+[ \t]{0,998}+:"
@@ -25,12 +25,7 @@ _HEAD_LINE = rb"(?:%b|%b%b|(?:%b|>)?%b)" % (FIELD, BOM_UTF8, FIELD, BOM_UTF8, MB
 _FIRST_LINE = re.compile(_HEAD_LINE)
 _LAST_LINE_FEED = re.compile(rb"\n(?![ \t]|%b)" % _HEAD_LINE)
 _LAST_BARE_RETURN = re.compile(rb"\r(?![\n \t]|%b)" % _HEAD_LINE)
-_USUAL_NAME = re.compile(
-    r"(?:x|arc|content|dkim|list|resent)-|>?from\b|(?:to|b?cc|subject|date|sender|status|reply-to|return-path|references"
-    r"|received(?:-spf)?|(?:delivered|envelope|in-reply)-to|delivery-date|message-id|mime-version|authentication-results)"
-    r"[ \t]*:",
-    re.IGNORECASE,
-)
+_VISIBLE = re.compile(rb"\S")
 _FOLD = re.compile(rb"\n[ \t]+")
 _ENVELOPE_LINE = re.compile(
     rb"(?:%b)?(?:%b[^\r\n]{0,998}+\r?\n|From (?![ \t]*:)[^\r\n]{0,998}+\r?\n(?=%b))" % (BOM_UTF8, MBOX_LINE, FIELD)
@@ -40,14 +35,16 @@ _ENVELOPE_LINE = re.compile(
 class HeaderBlock:
     """The fields that begin at `start`. `end` is the offset just past them, and `body` is past the blank line too."""
 
-    def __init__(self, raw: bytes, start: int, end: int) -> None:
+    def __init__(self, raw: bytes, start: int, end: int, max_bytes: int = MAX_HEAD_BYTES) -> None:
         self.end = _block_end(raw, start, end)
         blank_line = 2 if raw.startswith(b"\r\n", self.end, end) else raw.startswith((b"\n", b"\r"), self.end, end)
         self.body = self.end + blank_line
-        block = b"\n" + scan.with_line_feeds(raw[start : min(self.end, start + MAX_HEAD_BYTES)])
-        block = _FOLD.sub(b" ", block.replace(BOM_UTF8, b""))
+        self._has_body = scan.search(_VISIBLE, raw, self.body, end) is not None
+        block = b"\n" + scan.with_line_feeds(raw[start : min(self.end, start + max_bytes)])
+        block = _unfolded(block.replace(BOM_UTF8, b""))
         self._lines = block.decode("latin-1")
         self._lower = block.lower()
+        self._prose: str | None = None
 
     def get(self, name: str) -> str:
         """The value of the first field of this lower-case name, or an empty string."""
@@ -58,10 +55,12 @@ class HeaderBlock:
         return self._lines.split("\n", limit + 1)[1 : limit + 1]
 
     def prose(self) -> str:
-        """The lines that are really text, such as "Refund: I paid twice", if there is no Subject and no From."""
-        if self.get("subject") or self.get("from"):
-            return ""
-        return " ".join(line for line in self.lines(MAX_PROSE_LINES) if line and not _USUAL_NAME.match(line))
+        """The lines that are really text, such as "Refund: I paid twice". Mail has none."""
+        if self._prose is None:
+            self._prose = prose.find_prose(
+                self._lines, bool(self.get("from")), bool(self.get("subject")), self._has_body
+            )
+        return self._prose
 
 
 def message_start(raw: bytes) -> int:
@@ -82,6 +81,15 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
         if match := scan.search(last_line_end, raw, start, end):
             end = match.end()
     return end
+
+
+def _unfolded(block: bytes) -> bytes:
+    """A piece at a time, since `sub` takes some 200 bytes of memory for each fold."""
+    pieces, start = [], 0
+    while (cut := block.find(b"\n", start + _UNFOLDED_AT_ONCE)) > 0:
+        pieces.append(_FOLD.sub(b" ", block[start:cut]))
+        start = cut
+    return b"".join([*pieces, _FOLD.sub(b" ", block[start:])])
 
 
 @cache

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 from filterd.config.conditions import IGNORED_HEADERS
-from filterd.mail.decoding import decode_header
-from filterd.mail.header_block import MAX_HEAD_BYTES, HeaderBlock
+from filterd.mail.decoding import as_utf8, decode_header, decode_transfer, is_utf8, meta_charset
+from filterd.mail.header_block import MAX_HEAD_BYTES
+from filterd.mail.mime import Part
 from filterd.mail.urls import without_queries
 
 MAX_HEADERS = 500
@@ -15,6 +16,7 @@ MAX_TOTAL_CHARACTERS = 32_000
 # Appended to a From or an Authentication-Results that may be incomplete, so that no rule trusts it.
 CUT = " …"
 
+_HTML_START_BYTES = 4096
 # These are read even when a flood of other fields comes first.
 _ESSENTIAL = ("from", "subject")
 _SIGNATURES = {"dkim-signature", "x-google-dkim-signature", "domainkey-signature", "arc-seal", "arc-message-signature"}
@@ -26,24 +28,38 @@ _VERDICT = r"(?:(?:possible|probable|probably|suspected|likely) )?(?:spam|junk)(
 _FILTER_TAGS = re.compile(rf"(?:\s*(?:\*+ ?{_VERDICT} ?\*+|[\[{{(] ?{_VERDICT} ?[\]}})]:?))+", re.IGNORECASE)
 
 
-def read_headers(head: HeaderBlock) -> tuple[tuple[str, str], ...]:
-    headers, room = [], MAX_TOTAL_CHARACTERS
+def read_headers(raw: bytes, root: Part) -> tuple[tuple[str, str], ...]:
+    """A field whose raw bytes are not UTF-8 is read in the charset that the body declares."""
+    head, headers, room = root.head, [], MAX_TOTAL_CHARACTERS
     lines = head.lines(MAX_HEADERS)
+    charset = "" if len(lines) < MAX_HEADERS and is_utf8("".join(lines)) else body_charset(raw, root)
     for line in lines:
         written_name, _, value = line.partition(":")
         name, decode = _name_and_decoder(written_name[:100])
         if name:
-            text = decode(value)
+            text = decode(as_utf8(value, charset) if charset and name != "authentication-results" else value)
             headers.append((name, text))
             room -= len(text)
             if room < 0:
                 break
     if room < 0 or len(lines) == MAX_HEADERS or head.end > MAX_HEAD_BYTES:
         missing = [name for name in _ESSENTIAL if name not in dict(headers)]
-        headers += [(name, _DECODERS[name](value)) for name in missing if (value := head.get(name))]
+        headers += [(name, _DECODERS[name](as_utf8(value, charset))) for name in missing if (value := head.get(name))]
         # A second From may stand among the fields that were not read.
         headers = [(name, text + CUT if name == "from" else text) for name, text in headers]
     return tuple(headers)
+
+
+def body_charset(raw: bytes, part: Part) -> str:
+    """What the first text part that declares a charset says. Attachments and enclosed messages have their own."""
+    if part.media_type.startswith("multipart/"):
+        shown = (body_charset(raw, child) for child in part.children if child.disposition != "attachment")
+        # Many programs write us-ascii on a part that has no 8-bit text, which says nothing about the headers.
+        return min(filter(None, (*shown, part.charset)), key="us-ascii".__eq__, default="")
+    if part.media_type == "text/html" and not part.charset:
+        start = raw[part.start : min(part.end, part.start + _HTML_START_BYTES)]
+        return meta_charset(decode_transfer(start, part.encoding))
+    return part.charset if part.media_type.startswith("text/") else ""
 
 
 def without_filter_tags(subject: str) -> str:

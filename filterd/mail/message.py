@@ -23,11 +23,18 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
-    """It `is_private` if it is somebody's own mail that they did not hand over, so that its text is not to be shown."""
+    """It `is_private` if it is somebody's own mail that they did not hand over, so that its text is not to be shown.
+
+    A store may know it by another id. `stamped_id` is an X-Filterd-Id that is not its id, which is a mere claim.
+    `former_id` is its id in format 1, if that differs. A lesson there is its own if it has one of the `fingerprints`.
+    """
 
     id: str
     excerpt: Excerpt
     is_private: bool = False
+    stamped_id: str = ""
+    former_id: str = ""
+    fingerprints: tuple[str, ...] = ()
 
 
 class Envelope(msgspec.Struct, frozen=True, array_like=True, gc=False):

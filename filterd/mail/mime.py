@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from filterd.mail import scan
-from filterd.mail.header_block import HeaderBlock
+from filterd.mail.header_block import MAX_HEAD_BYTES, HeaderBlock
 
 MAX_DEPTH = 32
 MAX_PARTS = 500
@@ -18,6 +18,9 @@ MAX_PARTS = 500
 MAX_SEARCHED_BYTES = 512 * 1024 * 1024
 MAX_DELIMITERS = 10_000
 MAX_FIELD_BYTES = 2000
+# Every part's headers stay in memory. Once they come to this much, only the start of each further part's is read.
+MAX_ALL_HEADS_BYTES = 2 * MAX_HEAD_BYTES
+MIN_HEAD_BYTES = 4096
 
 MESSAGE_TYPES = ("message/rfc822", "message/global")
 
@@ -68,10 +71,12 @@ class _Walker:
         self._parts_left = MAX_PARTS
         self._bytes_left = MAX_SEARCHED_BYTES
         self._delimiters_left = MAX_DELIMITERS
+        self._head_bytes_left = MAX_ALL_HEADS_BYTES
 
     def part(self, start: int, end: int, default_type: str, depth: int) -> Part:
         self._parts_left -= 1
-        head = HeaderBlock(self._raw, start, end)
+        head = HeaderBlock(self._raw, start, end, MAX_HEAD_BYTES if self._head_bytes_left > 0 else MIN_HEAD_BYTES)
+        self._head_bytes_left -= min(head.end - start, MAX_HEAD_BYTES)
         media_type, parameters = _content_type(head.get("content-type")[:MAX_FIELD_BYTES])
         encoding = _first_word(head.get("content-transfer-encoding"))
         disposition = _first_word(head.get("content-disposition"))

@@ -5,7 +5,6 @@ import re
 WINDOW = 256 * 1024
 # A pattern given to `search` may look this far past the start of its match.
 _LOOKAHEAD = 4096
-_BARE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 def search(pattern: re.Pattern[bytes], raw: bytes, start: int, end: int) -> re.Match[bytes] | None:
@@ -30,4 +29,4 @@ def find(needle: bytes, raw: bytes, start: int, end: int) -> int:
 
 def with_line_feeds(raw: bytes) -> bytes:
     """CRLF and a bare CR each become LF."""
-    return _BARE_RETURN.sub(b"\n", raw).replace(b"\r", b"") if b"\r" in raw else raw
+    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw

@@ -27,7 +27,10 @@ def tagged_subject(raw: bytes, tag: str) -> TaggedSubject | None:
     start = message_start(raw)
     head = HeaderBlock(raw, start, len(raw))
     subject, field = head.get("subject"), _SUBJECT.search(raw, start, head.end)
-    if len(subject) > MAX_SUBJECT_BYTES or head.prose() or _has_tag(subject, tag) or (field[2] if field else subject):
+    is_all_text = head.prose() and not (subject or head.get("from"))
+    if len(subject) > MAX_SUBJECT_BYTES or is_all_text or _has_tag(subject, tag) or (field[2] if field else subject):
+        return None
+    if field and field.end() - field.start() > 2 * MAX_SUBJECT_BYTES:  # It lies past the headers that were read.
         return None
     old = field[1].lstrip() if field else b""
     return TaggedSubject(b" " + tag.encode() + (old and b" " + old), field.span(1) if field else None)
@@ -40,11 +43,8 @@ def splice_and_tag(raw: bytes, headers: list[tuple[str, str]], tag: str) -> Spli
     """
     subject = tagged_subject(raw, tag)
     if subject and subject.span:
-        start, end = subject.span
-        raw = b"".join([raw[:start], subject.value, memoryview(raw)[end:]])
-    elif subject:
-        headers = [*headers, ("Subject", tag)]
-    return splice(raw, headers)
+        return splice(raw, headers, edit=(*subject.span, subject.value))
+    return splice(raw, [*headers, ("Subject", tag)] if subject else headers)
 
 
 def _has_tag(subject: str, tag: str) -> bool:

@@ -13,6 +13,7 @@ from filterd.config.schema import Config
 from filterd.config.values import HAM, SPAM
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Decision, Outcome, Teach
+from filterd.engine.learning.recall import Recall
 from filterd.engine.learning.refit import refit
 from filterd.engine.people.filters import PersonalFilters
 from filterd.engine.scoring.classifier import Classifier, claims_of, sample_of
@@ -47,7 +48,8 @@ class _AwaitsRefitError(Exception):
 class Teacher:
     """Makes every change to one classifier's lessons."""
 
-    def __init__(self, replica: Replica, config: Config, people: PersonalFilters) -> None:
+    def __init__(self, replica: Replica, config: Config, people: PersonalFilters, recall: Recall) -> None:
+        self._recall = recall
         self._people = people
         self.ledger = Ledger(replica.store, replica.name)
         self.replica = replica
@@ -63,10 +65,15 @@ class Teacher:
         [entry] = await self.ledger.entries([id])
         return entry.lesson if entry else None
 
+    async def as_known(self, message: Message, may_be_new: bool = True) -> Message:
+        """The message under the id that its lesson has or will have. Learning finds that too, but does not wait."""
+        return await self._recall.as_known(self.ledger, message, may_be_new)
+
     async def learn(
         self, label: str, message: Message, author: str, rank: Rank = "ruling", how: Teach = precedence.teach
     ) -> Outcome:
         """Counts the lesson at once. A report of spam or ham also enters its author's own filter."""
+        message = await self.as_known(message, may_be_new=False)
         [outcome] = await self._learn([(label, message)], author, rank, how, at_once=True)
         if rank == "report" and self.replica.name == SPAM:
             await self._people.add_reports([(self._lesson(label, message, author, rank), message)])
@@ -80,7 +87,8 @@ class Teacher:
         self, lessons: Sequence[tuple[str, Message]], author: str, how: Teach = precedence.teach
     ) -> list[Outcome]:
         """Stores lessons for the next refit to count, which is far cheaper for Redis."""
-        return await self._learn(lessons, author, "bulk", how, at_once=False)
+        known = [(label, await self.as_known(message, may_be_new=False)) for label, message in lessons]
+        return await self._learn(known, author, "bulk", how, at_once=False)
 
     async def forget(self, ids: Sequence[str]) -> list[Outcome]:
         forgotten = set(ids)

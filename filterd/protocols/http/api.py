@@ -173,7 +173,7 @@ class Api:
         if "author" in query:
             caller.require("admin")
         label, author = teacher.label(label), check_author(query.get("author", caller.name))
-        message = await self._message(request, query)
+        message = await teacher.as_known(await self._message(request, query))
         outcome = await teach(self._engine, name, label, message, author, _rank(caller))
         answer = {"id": message.id, "classifier": name, "label": label, "result": outcome}
         if outcome == "outranked":
@@ -183,8 +183,10 @@ class Api:
     async def _forget(self, request: Request, caller: Caller, classifier: str) -> Reply:
         query = request.query("id")
         name = self._engine.name(classifier)
-        id = check_id(query["id"]) if "id" in query else (await self._message(request, query)).id
         teacher = self._engine.teacher(name)
+        id = (
+            check_id(query["id"]) if "id" in query else (await teacher.as_known(await self._message(request, query))).id
+        )
         if caller.may("admin"):
             [outcome] = await teacher.forget([id])
         else:
@@ -208,7 +210,8 @@ class Api:
         return rspamd.checked(await scan(self._engine, "http", raw, envelope, caller.name), raw)
 
     async def _learn_as_rspamd(self, label: str, request: Request, caller: Caller) -> Reply:
-        message = await lesson_in(await rspamd.message(request, self._max_size))
+        given = await lesson_in(await rspamd.message(request, self._max_size))
+        message = await self._engine.teacher(SPAM).as_known(given)
         outcome = await teach(self._engine, SPAM, label, message, caller.name, _rank(caller))
         return rspamd.learned(message.id, label, outcome)
 

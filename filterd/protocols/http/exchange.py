@@ -3,6 +3,7 @@
 A bad parameter or body raises a FilterdError, and a client that leaves mid-body raises ConnectionResetError.
 """
 
+import asyncio
 import io
 from collections.abc import Mapping
 from ipaddress import ip_address
@@ -23,7 +24,7 @@ from filterd.errors import (
     TooLargeError,
 )
 from filterd.mail.message import Envelope
-from filterd.protocols.compression import check_size
+from filterd.protocols.compression import check_size, method_of, unpack
 
 STATUS_OF = {
     InvalidInputError: 400,
@@ -92,6 +93,11 @@ class Request:
         return {name: value for name, [value] in given.items()}
 
     async def body(self, max_size: int) -> bytes:
+        """Unpacked, if it came packed. `max_size` holds for both forms."""
+        method, sent = method_of(self.scope["headers"]), await self._body_as_sent(max_size)
+        return await asyncio.to_thread(unpack, method, sent, max_size) if method and sent else sent
+
+    async def _body_as_sent(self, max_size: int) -> bytes:
         if self.headers.get(b"content-type", b"").lower().startswith(b"multipart/form-data"):
             raise InvalidInputError("send the message as the body itself (curl --data-binary), not as a form")
         check_size(int(self.headers.get(b"content-length", 0)), max_size)

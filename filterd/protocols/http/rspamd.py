@@ -1,12 +1,10 @@
 """What rspamd's clients send and expect, for the calls in its protocol. A bad request raises a FilterdError."""
 
-import asyncio
 import re
 
 from filterd.engine import Outcome
 from filterd.errors import InvalidInputError
 from filterd.mail.header_block import MAX_HEAD_BYTES
-from filterd.protocols.compression import unpack
 from filterd.protocols.headers import REQUIRED_SCORE
 from filterd.protocols.http.exchange import Reply, Request, error_reply, json_reply
 from filterd.protocols.lessons import OUTRANKED
@@ -28,13 +26,7 @@ async def message(request: Request, max_size: int) -> bytes:
         raise InvalidInputError("rspamd's own encryption is not supported: use HTTPS")
     if not (body := await request.body(max_size)):
         raise InvalidInputError("the body is empty: send the message itself, since no File or Path is read")
-    compression = request.headers.get(b"compression") or request.headers.get(b"content-encoding", b"identity")
-    match compression.lower():
-        case b"identity":
-            return body
-        case b"zstd":
-            return await asyncio.to_thread(unpack, "zstd", body, max_size)
-    raise InvalidInputError("the only compression is zstd")
+    return body
 
 
 def checked(assessment: ScanResult, raw: bytes) -> Reply:
@@ -62,15 +54,15 @@ def learned(id: str, label: str, outcome: Outcome) -> Reply:
 
 def _read_head(raw: bytes) -> tuple[str, list[str]]:
     """The Message-ID, and the names of the X-Filterd-* headers that the message came with."""
-    message_id, our_fields = "", []
+    message_id, our_fields = "", dict[str, None]()
     for line in _HEAD_LINE.finditer(b"\n" + raw[:MAX_HEAD_BYTES]):
         if line["blank"]:
             break
         if line["ours"]:
-            our_fields.append(line["ours"].decode())
+            our_fields[line["ours"].decode()] = None
         else:
             message_id = message_id or line["id"].decode()
-    return message_id, our_fields
+    return message_id, list(our_fields)
 
 
 def _symbols(assessment: ScanResult) -> dict[str, object]:

@@ -5,6 +5,7 @@ Once a message is past a limit, the rest of it is discarded as it comes.
 """
 
 import io
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -22,7 +23,7 @@ MAX_RECIPIENTS = 10_000
 class Mail:
     """A message as the mail server sends it, piece by piece. `raw` is the whole of it, once it has ended.
 
-    Each of `fields` is one header with its line end. `room` is the number of bytes that may still come.
+    `field_ends` has the offset just past each header. `room` is the number of bytes that may still come.
     """
 
     sender: MailPath
@@ -32,8 +33,9 @@ class Mail:
     room: int
     queue_id: str = ""
     recipients: list[MailPath] = field(default_factory=list)
-    fields: list[bytes] = field(default_factory=list)
+    field_ends: "array[int]" = field(default_factory=lambda: array("Q"))
     raw: bytes = b""
+    _is_in_body: bool = False
     _written: io.BytesIO = field(default_factory=io.BytesIO, compare=False)
 
     @property
@@ -44,6 +46,10 @@ class Mail:
     def envelope(self) -> Envelope:
         return envelope_of(self.sender, self.recipients, self.queue_id, self.client, self.user)
 
+    def header(self, place: int) -> bytes:
+        """One header with its line end, once the message has ended."""
+        return self.raw[self.field_ends[place - 1] if place else 0 : self.field_ends[place]]
+
     def add_recipient(self, data: bytes) -> None:
         self.room = self.room - len(data) if len(self.recipients) < MAX_RECIPIENTS else -1
         if self.room >= 0:
@@ -53,17 +59,19 @@ class Mail:
         name, _, value = data.partition(b"\0")
         if not name or not value.endswith(b"\0"):
             raise MalformedError("a header lacks its name or its value")
-        if self._written.tell():
+        if self._is_in_body:
             raise MalformedError("it sent a header after the body")
-        self.room = self.room - len(data) if len(self.fields) < MAX_HEADERS else -1
+        self.room = self.room - len(data) if len(self.field_ends) < MAX_HEADERS else -1
         if self.room >= 0:
-            self.fields.append((b"%b:%b\r\n" if self.keeps_space else b"%b: %b\r\n") % (name, value[:-1]))
+            self._written.write((b"%b:%b\r\n" if self.keeps_space else b"%b: %b\r\n") % (name, value[:-1]))
+            self.field_ends.append(self._written.tell())
 
     def add_body(self, data: bytes) -> None:
         self.room -= len(data)
         if self.room >= 0:
-            if not self._written.tell():
-                self._written.write(b"".join([*self.fields, b"\r\n"]))
+            if not self._is_in_body:
+                self._written.write(b"\r\n")
+                self._is_in_body = True
             self._written.write(data)
 
     def end(self, last_chunk: bytes, queue_id: str) -> None:

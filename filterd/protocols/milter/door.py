@@ -65,7 +65,7 @@ class MilterDoor(Door):
         message = await self.pipeline.decide(mail.raw, mail.envelope)
         [copy], shadow = message.copies, self.engine.config.shadow
         edit = partial(header_edits, mail=mail, headers=copy.headers, tag=copy.subject_tag, shadow=shadow)
-        edits = await work_on(b"".join(mail.fields), edit)
+        edits = await work_on(mail.raw, edit)
         if message.moves:
             edits += recipient_edits(mail.recipients, message.moves)
         # A milter cannot choose a folder, so such moves are undone.

@@ -1,9 +1,12 @@
 """The packets that ask the mail server to change headers and recipients, as the SMTP door would. Nothing here fails."""
 
+import io
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from filterd.engine import Move
+from filterd.mail.scan import WINDOW
 from filterd.mail.stamp import may_bear_verdicts, stamp
 from filterd.mail.subject import tagged_subject
 from filterd.protocols.milter.conversation import Mail
@@ -12,19 +15,18 @@ from filterd.protocols.smtp.paths import MailPath
 from filterd.protocols.smtp.text import to_bytes
 
 
-def header_edits(head: bytes, mail: Mail, headers: Sequence[tuple[str, str]], tag: str, shadow: bool) -> bytes:
-    """`head` is the message's fields, joined."""
-    changes = list(_without_verdicts(mail.fields, shadow)) if may_bear_verdicts(head) else []
+def header_edits(raw: bytes, mail: Mail, headers: Sequence[tuple[str, str]], tag: str, shadow: bool) -> bytes:
+    edits = io.BytesIO()
     added = [(name.encode(), b" " + value.encode()) for name, value in headers]
-    if tag and (subject := tagged_subject(head, tag)):
+    if tag and (subject := tagged_subject(raw, tag)):
         if subject.span:
-            changes.append((b"Subject", 1, subject.value))
+            edits.write(_header_edit(SMFIR_CHGHEADER, b"Subject", 1, subject.value, mail))
         else:
             added.append((b"Subject", subject.value))
     # From the bottom up: a deletion renumbers the headers below it, and each insertion goes on top, at index 0.
-    edits = [_header_edit(SMFIR_CHGHEADER, *change, mail) for change in reversed(changes)]
-    edits += [_header_edit(SMFIR_INSHEADER, name, 0, value, mail) for name, value in reversed(added)]
-    return b"".join(edits)
+    edits.writelines(_header_edit(SMFIR_CHGHEADER, *change, mail) for change in _without_verdicts(mail, shadow))
+    edits.writelines(_header_edit(SMFIR_INSHEADER, name, 0, value, mail) for name, value in reversed(added))
+    return edits.getvalue()
 
 
 def recipient_edits(recipients: Sequence[MailPath], moves: Mapping[int, Move]) -> bytes:
@@ -37,14 +39,25 @@ def recipient_edits(recipients: Sequence[MailPath], moves: Mapping[int, Move]) -
     return b"".join([*added, *(packet(SMFIR_DELRCPT, b"<%b>\0" % address) for address in gone)])
 
 
-def _without_verdicts(fields: Sequence[bytes], shadow: bool) -> Iterator[tuple[bytes, int, bytes]]:
-    """The name, number and new value of each field that stamping would take out or shorten."""
-    seen: Counter[bytes] = Counter()
-    for field in fields:
-        name = field.partition(b":")[0].rstrip()
-        seen[name.lower()] += 1
+def _without_verdicts(mail: Mail, shadow: bool) -> Iterator[tuple[bytes, int, bytes]]:
+    """The name, number and new value of each field that stamping would take out or shorten, from the bottom up."""
+    places, size = range(len(mail.field_ends)), mail.field_ends[-1] if mail.field_ends else 0
+    if size <= WINDOW and not may_bear_verdicts(mail.raw[:size]):
+        return
+    seen: Counter[int] = Counter()
+    numbers = array("L")
+    for place in places:
+        name = hash(_name(mail.header(place)).lower())  # The names themselves could be as large as the message.
+        seen[name] += 1
+        numbers.append(seen[name])
+    for place in reversed(places):
+        field = mail.header(place)
         if may_bear_verdicts(field) and len(kept := stamp(field, (), shadow=shadow)) < len(field):
-            yield name, seen[name.lower()], kept.partition(b":")[2].removesuffix(b"\r\n")
+            yield _name(field), numbers[place], kept.partition(b":")[2].removesuffix(b"\r\n")
+
+
+def _name(field: bytes) -> bytes:
+    return field.partition(b":")[0].rstrip()
 
 
 def _header_edit(command: bytes, name: bytes, index: int, value: bytes, mail: Mail) -> bytes:

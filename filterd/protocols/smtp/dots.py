@@ -25,6 +25,7 @@ _LONE_DOT_AFTER_BARE_LF = re.compile(rb"\n\.(?<!\r\n\.)(?![^\r\n])")
 _LONE_DOT_AFTER_BARE_CR = re.compile(rb"\r\.(?![^\r\n])")
 # A piece may end before a line end, or two bytes into a line. That keeps each dot with the bytes around it.
 _SAFE_CUT = re.compile(rb"\r|(?<!\r)\n|(?<=[^\r\n]{2})|\Z")
+_FARTHEST_CUT = 4  # Any so many bytes hold a safe cut.
 
 
 class MessageDecoder:
@@ -74,14 +75,17 @@ def encode_message(message: Spliced, piece_size: int = PIECE_SIZE) -> Iterator[b
     >>> list(encode_message(Spliced(b".profile\r\nbare\n", b".\r\n")))
     [b'..profile\r\nbare\r\n..\r\n.\r\n']
     """
-    opening = b"." if (message.top or message.rest)[:1] == b"." else b""
-    held = b""  # What follows a part's last safe cut goes out with the next part.
+    opening = b"." if next(filter(None, message), b"")[:1] == b"." else b""
+    held = b""  # What follows the last safe cut goes out with the next piece.
     for part in message:
-        start = 0
-        while (cut := _SAFE_CUT.search(part, start + piece_size)) and cut.start() < len(part):
-            yield opening + _stuff(held + part[start : cut.start()])
-            opening, held, start = b"", b"", cut.start()
-        held += part[start:]
+        if not part:
+            yield b""
+        for start in range(0, len(part), piece_size):
+            held += part[start : start + piece_size]
+            cut = len(held) >= piece_size and _SAFE_CUT.search(held, max(1, len(held) - _FARTHEST_CUT))
+            if cut and cut.start() < len(held):
+                yield opening + _stuff(held[: cut.start()])
+                opening, held = b"", held[cut.start() :]
     yield opening + _stuff(held) + (b".\r\n" if not held or held.endswith(b"\r\n") else _END)
 
 

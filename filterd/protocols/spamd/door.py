@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from filterd.background import work_on
@@ -17,7 +18,7 @@ from filterd.errors import (
     describe,
 )
 from filterd.names import MAX_AUTHOR, SPAMD_AUTHORS, check_author
-from filterd.protocols.compression import unpack
+from filterd.protocols.compression import method_of, unpack
 from filterd.protocols.connection import Connection
 from filterd.protocols.door import Door, Refusal
 from filterd.protocols.lessons import OUTRANKED, lesson_in, log_forgetting, teach
@@ -25,7 +26,7 @@ from filterd.protocols.rspamd_envelope import read_envelope
 from filterd.protocols.scan import scan
 from filterd.protocols.spamd import replies
 from filterd.protocols.spamd.replies import Status
-from filterd.protocols.spamd.requests import Request, RequestParser, without_envelope
+from filterd.protocols.spamd.requests import Request, RequestParser
 
 # Any other error, such as an unreachable store, is EX_TEMPFAIL.
 STATUS_OF: dict[type[FilterdError], Status] = {
@@ -53,7 +54,7 @@ class SpamdDoor(Door):
     async def serve(self, connection: Connection) -> None:
         connection.is_busy = True  # A client connects only when it has a request.
         try:
-            reply = await self._answer(without_envelope(await self._receive(connection)))
+            pieces = await self._answer(await self._receive(connection))
         except TimeoutError:
             reply = replies.refusal(Status.EX_TIMEOUT, "the request stalled")
         except FilterdError as error:
@@ -65,6 +66,8 @@ class SpamdDoor(Door):
         except Exception as fault:
             log.error("a spamd request failed with %s", describe(fault))
             reply = replies.refusal(Status.EX_SOFTWARE, "a fault of filterd's own: see its log")
+        else:
+            reply = await _send_all_but_last(connection, pieces)
         await connection.send_last(reply)
 
     async def _receive(self, connection: Connection) -> Request:
@@ -74,14 +77,14 @@ class SpamdDoor(Door):
             pass
         return request
 
-    async def _answer(self, request: Request) -> bytes:
+    async def _answer(self, request: Request) -> Iterable[bytes]:
         if request.command == "PING":
-            return replies.PONG
+            return [replies.PONG]
         if request.command == "SKIP":
-            return b""
+            return []
         raw = await self._message(request)
         if request.command == "TELL":
-            return await self._tell(request, raw)
+            return [await self._tell(request, raw)]
         if (request.command, request.version) == ("HEADERS", "1.5") and b"\0" in raw:
             # Refusing is safe: on an error, spamc passes the message on unchanged.
             raise InvalidInputError("spamc --headers would blank this message from its NUL byte on: use PROCESS")
@@ -94,11 +97,11 @@ class SpamdDoor(Door):
         return await work_on(raw, partial(replies.verdict, request, result, shadow=self.engine.config.shadow))
 
     async def _message(self, request: Request) -> bytes:
-        if not (compression := request.header(b"compress")):
-            return request.body
-        if compression.lower() != "zlib":
+        if request.header(b"compress").lower() not in ("", "zlib"):
             raise InvalidInputError("the only compression is zlib")
-        return await asyncio.to_thread(unpack, "zlib", request.body, self.engine.config.max_message_size)
+        if not (method := method_of(request.headers)):
+            return request.body
+        return await asyncio.to_thread(unpack, method, request.body, self.engine.config.max_message_size)
 
     async def _tell(self, request: Request, raw: bytes) -> bytes:
         if not self.engine.config.spamd.tell:
@@ -108,8 +111,8 @@ class SpamdDoor(Door):
             raise InvalidInputError("TELL takes either `Set: local` or `Remove: local`")
         # Any client can claim any user, so the prefix keeps that name apart from the names of tokens.
         author = check_author(f"{SPAMD_AUTHORS}{request.header(b'user') or 'unknown'}")
-        message = await lesson_in(raw)
         teacher = self.engine.teacher(SPAM)
+        message = await teacher.as_known(await lesson_in(raw))
         if removes:
             outcome = await teacher.withdraw(message.id, author)
             log_forgetting(message.id, outcome, SPAM, author)
@@ -119,3 +122,14 @@ class SpamdDoor(Door):
         if outcome == "outranked":
             raise ForbiddenError(OUTRANKED)
         return replies.told() if outcome == "known" else replies.told("DidSet")
+
+
+async def _send_all_but_last(connection: Connection, pieces: Iterable[bytes]) -> bytes:
+    connection.deadline = 0
+    remaining = iter(pieces)
+    last = next(remaining, b"")
+    for piece in remaining:
+        await connection.send(last)
+        await asyncio.sleep(0)  # Other connections get a turn, however fast this client reads.
+        last = piece
+    return last

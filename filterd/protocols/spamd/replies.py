@@ -1,9 +1,11 @@
 """Writes spamd's replies, without I/O. Their statuses are the exit codes of sysexits.h."""
 
 import re
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
-from filterd.mail.stamp import stamp
+from filterd.mail.scan import WINDOW
+from filterd.mail.stamp import Piece, Spliced, splice
 from filterd.protocols.headers import REQUIRED_SCORE
 from filterd.protocols.scan import ScanResult
 from filterd.protocols.spamd.requests import Request
@@ -33,39 +35,50 @@ def told(*done: str) -> bytes:
     return _lines(_OK, *(f"{what}: local" for what in done), "")
 
 
-def verdict(request: Request, assessment: ScanResult, raw: bytes, *, shadow: bool) -> bytes:
+def verdict(request: Request, assessment: ScanResult, raw: bytes, *, shadow: bool) -> Iterator[bytes]:
+    """The reply in pieces, since it may hold the whole message. Its length is worked out before this returns."""
     scores = f"{assessment.score:.1f} / {REQUIRED_SCORE}"
     if request.protocol == "RSPAMC":
         metric = f"Metric: default; {assessment.is_spam}; {scores} / 0.0"
-        return _lines("RSPAMD/1.3 0 EX_OK", metric, f"Action: {assessment.action}") + _report(assessment)
+        return iter([_lines("RSPAMD/1.3 0 EX_OK", metric, f"Action: {assessment.action}") + _report(assessment)])
     head = [_OK, f"Spam: {assessment.is_spam} ; {scores}"]
     body = _body(request.command, assessment, raw, shadow)
+    length = sum(map(len, body))
+    # spamc appends all that follows the first blank line of its own copy, so exactly that much is left off.
+    if request.command == "HEADERS" and (blank_line := _END_OF_HEADERS.search(raw)):
+        length = max(0, length - (len(raw) - blank_line.end()))
     if request.command != "CHECK" and not request.is_in_exim_dialect:  # Exim would take it for part of the report.
-        head.append(f"Content-length: {len(body)}")
-    return _lines(*head, "") + body
+        head.append(f"Content-length: {length}")
+    return _pieces(_lines(*head, ""), body, length)
 
 
-def _body(command: str, assessment: ScanResult, raw: bytes, shadow: bool) -> bytes:
+def _body(command: str, assessment: ScanResult, raw: bytes, shadow: bool) -> Spliced:
     if command == "SYMBOLS":
-        return ",".join(assessment.symbols).encode()
+        return Spliced(",".join(assessment.symbols).encode())
     if command == "REPORT" or (command == "REPORT_IFSPAM" and assessment.is_spam):
-        return _report(assessment)
-    if command == "PROCESS":
-        return stamp(raw, assessment.headers, shadow=shadow)
-    if command == "HEADERS":
-        return _without_body(stamp(raw, assessment.headers, shadow=shadow), raw)
-    return b""
+        return Spliced(_report(assessment))
+    if command in ("PROCESS", "HEADERS"):
+        return splice(raw, assessment.headers, shadow=shadow)
+    return Spliced()
+
+
+def _pieces(head: bytes, body: Iterable[Piece], length: int) -> Iterator[bytes]:
+    """The head and the first `length` bytes of the body, about a window at a time."""
+    held = head
+    for part in body:
+        wanted = memoryview(part)[:length]
+        length -= len(wanted)
+        for start in range(0, len(wanted) or 1, WINDOW):
+            held += wanted[start : start + WINDOW]
+            if len(held) >= WINDOW or not part:
+                yield held
+                held = b""
+    yield held
 
 
 def _report(assessment: ScanResult) -> bytes:
     """The headers that we would add, so that a client can add them itself."""
     return "".join(f"{name}: {value}\n" for name, value in assessment.headers).encode()
-
-
-def _without_body(stamped: bytes, raw: bytes) -> bytes:
-    """spamc appends all that follows the first blank line of its own copy, so exactly that much is left off."""
-    blank_line = _END_OF_HEADERS.search(raw)
-    return stamped[: len(stamped) - (len(raw) - blank_line.end())] if blank_line else stamped
 
 
 def _lines(*lines: str) -> bytes:

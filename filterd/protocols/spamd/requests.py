@@ -12,6 +12,7 @@ from filterd.errors import InvalidInputError
 from filterd.protocols.compression import check_size
 
 MAX_HEAD = 256 << 10  # Exim names each recipient in a header.
+MAX_ENVELOPE = 2 << 20
 WITHOUT_MESSAGE = ("PING", "SKIP")
 COMMANDS = (*WITHOUT_MESSAGE, "CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
 
@@ -74,7 +75,7 @@ class RequestParser:
             # Without a Content-length, the message ends where the client closes its end.
             if self._body.tell() >= size and (self._length is not None or not data):
                 self._body.truncate(size)
-                return self._request._replace(body=self._body.getvalue())
+                return _without_envelope(self._request, self._body)
         if not data:
             raise InvalidInputError("the request was cut short")
         return None
@@ -106,17 +107,23 @@ def _read_request_line(line: bytes) -> Request:
     return request
 
 
-def without_envelope(request: Request) -> Request:
+def _without_envelope(request: Request, body: io.BytesIO) -> Request:
     r"""Exim writes the envelope on top of the message. It is not delivered, so it must not be scored.
 
     It moves to the request's headers, where `variant=rspamd` has put it already.
 
-    >>> without_envelope(Request("REPORT", "SPAMC", "1.2", (), b"From x\nX-Envelope-To: a@example.org\nTo: b\n"))[3:]
+    >>> sent = io.BytesIO(b"From x\nX-Envelope-To: a@example.org\nTo: b\n")
+    >>> _without_envelope(Request("REPORT", "SPAMC", "1.2"), sent)[3:]
     (((b'from', b''), (b'rcpt', b'a@example.org')), b'To: b\n')
     """
-    if not (request.is_in_exim_dialect and (envelope := _EXIM_ENVELOPE.match(request.body))):
-        return request
-    request = request._replace(body=request.body[envelope.end() :])
+    body.seek(0)
+    if not (request.is_in_exim_dialect and (envelope := _EXIM_ENVELOPE.match(body.read(MAX_ENVELOPE)))):
+        return request._replace(body=body.getvalue())
+    with body.getbuffer() as view:  # The message moves up in place, since a slice would be a second copy of it.
+        size = len(view) - envelope.end()
+        view[:size] = view[envelope.end() :]
+    body.truncate(size)
+    request = request._replace(body=body.getvalue())
     if request.protocol == "RSPAMC":
         return request
     sender, recipients = envelope.groups(b"")

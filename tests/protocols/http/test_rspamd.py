@@ -1,3 +1,6 @@
+import gzip
+import zlib
+
 import httpx
 import pytest
 import zstandard
@@ -79,11 +82,11 @@ async def test_learning_needs_a_reporter_and_says_208_to_a_repeat(engine):
     [
         (b"", {"File": "message.eml"}, 400, "send the message itself"),
         (SPAM, {"Key": "abc"}, 400, "use HTTPS"),
-        (SPAM, {"Content-Encoding": "gzip"}, 400, "only compression"),
+        (SPAM, {"Content-Encoding": "br"}, 400, "only compression"),
         (SPAM, {"Compression": "zstd"}, 400, "zstd stream"),
         (zstandard.compress(bytes(65 << 20)), {"Content-Encoding": "zstd"}, 413, "max_message_size"),
     ],
-    ids=["file", "encrypted", "gzip", "not zstd", "bomb"],
+    ids=["file", "encrypted", "brotli", "not zstd", "bomb"],
 )
 async def test_a_body_that_cannot_be_read_is_not_scored(engine, raw, headers, status, cause):
     reply = await call(engine, "/checkv2", raw, headers)
@@ -123,3 +126,26 @@ async def test_explain_names_the_words_of_private_mail_only_after_an_admins_reco
     assert (await call(engine, f"/v1/explain?id={id}&reveal=1", b"", reader)).status_code == 403
     assert (await call(engine, f"/v1/explain?id={id}&reveal=1", b"", admin)).json()["tokens"]
     assert [(each.author, each.what) for each in await engine.privacy.reveals.since(0)] == [("a admin", id)]
+
+
+@pytest.mark.parametrize("path", ["/v1/classify", "/v1/explain", "/v1/forget/spam", "/checkv2"])
+async def test_every_call_unpacks_or_refuses(engine, path):
+    admin = [("Authorization", f"Bearer {await token(engine, 'admin')}")]
+    plain = await call(engine, path, SPAM, admin)
+    for coding, pack in ("GZIP", gzip.compress), ("deflate", zlib.compress), ("zstd", zstandard.compress):
+        reply = await call(engine, path, pack(SPAM), [*admin, ("Content-Encoding", coding)])
+        assert (reply.status_code, reply.json()) == (200, plain.json())
+    for codings in ["br"], ["gzip, gzip"], ["gzip", "gzip"]:
+        headers = [*admin, *(("Content-Encoding", each) for each in codings)]
+        assert (await call(engine, path, gzip.compress(gzip.compress(SPAM)), headers)).status_code == 400
+
+
+async def test_a_re_encoded_copy_is_taught_and_forgotten_under_its_id(engine):
+    admin = {"Password": await token(engine, "admin")}
+    id = (await call(engine, "/v1/classify?record=1", SPAM, admin)).json()["id"]
+    copy = b"X-Filterd-Id: %b\r\n%b<p>Rewritten." % (id.encode(), SPAM)
+    assert (await call(engine, "/learnspam", copy, admin)).status_code == 200
+    for path, result in ("/v1/learn/spam/ham", "moved"), ("/v1/forget/spam", "forgotten"):
+        answer = (await call(engine, path, copy, admin)).json()
+        assert (answer["id"], answer["result"]) == (id, result)
+    assert (await call(engine, "/v1/explain", copy, admin)).json()["id"] != id

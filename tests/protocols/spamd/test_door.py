@@ -135,3 +135,11 @@ async def test_a_drain_lets_a_request_finish(open_spamd):
         assert (await reader.read()).startswith(b"SPAMD/1.1 0 ")
         writer.close()
         await draining
+
+
+async def test_a_re_encoded_copy_is_told_and_removed_under_its_id(open_spamd):
+    async with open_spamd(tell=True) as spamd:
+        stamped = (await spamd.ask("PROCESS SPAMC/1.5", SPAM)).partition(b"\r\n\r\n")[2]
+        assert b"DidSet" in await spamd.ask("TELL SPAMC/1.5", stamped + b"<p>", "Message-class: spam", "Set: local")
+        assert b"DidSet" not in await spamd.ask("TELL SPAMC/1.5", SPAM, "Message-class: spam", "Set: local")
+        assert b"DidRemove" in await spamd.ask("TELL SPAMC/1.5", stamped + b"<p>", "Remove: local")
