@@ -12,6 +12,7 @@ from filterd.config.values import SPAM
 from filterd.engine.scoring.verdict import Verdict
 from filterd.mail.header_block import HeaderBlock, message_start
 from filterd.mail.message import Envelope, Excerpt
+from filterd.store.history import from_address
 
 ROUTED_HEADER = "X-Filterd-Routed"
 MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")  # RFC 5322 section 3.6.4
@@ -109,14 +110,36 @@ def follows_threads(config: ClassifierConfig) -> bool:
 
 
 def parent_keys(excerpt: Excerpt) -> list[str]:
-    """Digests of the ids of the thread's first and latest messages. Several, since some never passed through here."""
-    references = MESSAGE_ID.findall(excerpt.header("references"))
-    return _keys([*references[:1], *references[-3:], *MESSAGE_ID.findall(excerpt.header("in-reply-to"))[:1]])
+    """The names under which a reply's thread may stand: those of its own sender, then those of anyone."""
+    parents = _parents(excerpt)
+    return _keys(parents, from_address(excerpt).lower()) + _keys(parents)
 
 
 def own_thread_keys(excerpt: Excerpt) -> list[str]:
-    return parent_keys(excerpt) + _keys(MESSAGE_ID.findall(excerpt.header("message-id"))[:1])
+    """The names that a message gives its thread. One after a `?` only finds a thread, and is not given to it.
+
+    A parent that never passed through here, such as a newsletter, may be answered by strangers about anything. So a
+    reply passes on its parents' names only for its own sender, and a newsletter gives no name at all.
+    """
+    parents = _parents(excerpt)
+    own = [] if not parents and _is_newsletter(excerpt) else MESSAGE_ID.findall(excerpt.header("message-id"))[:1]
+    return [*_keys(parents, from_address(excerpt).lower()), *(f"?{key}" for key in _keys(parents)), *_keys(own)]
 
 
-def _keys(message_ids: list[str]) -> list[str]:
-    return [hashlib.blake2b(each.encode(), digest_size=10).hexdigest() for each in dict.fromkeys(message_ids)]
+def _parents(excerpt: Excerpt) -> list[str]:
+    """The ids of the thread's first and latest messages. Several, since some never passed through here."""
+    references = MESSAGE_ID.findall(excerpt.header("references"))
+    return [*references[:1], *references[-3:], *MESSAGE_ID.findall(excerpt.header("in-reply-to"))[:1]]
+
+
+def _is_newsletter(excerpt: Excerpt) -> bool:
+    """A list that people can post to has real threads (RFC 2369 section 3.4)."""
+    is_bulk = (
+        any(map(excerpt.header, ("list-unsubscribe", "list-id"))) or excerpt.header("precedence").lower() == "bulk"
+    )
+    return is_bulk and "<" not in excerpt.header("list-post")
+
+
+def _keys(message_ids: list[str], sender: str | None = None) -> list[str]:
+    names = (each if sender is None else f"{each} {sender}" for each in dict.fromkeys(message_ids))
+    return [hashlib.blake2b(name.encode(), digest_size=10).hexdigest() for name in names]
