@@ -1,14 +1,18 @@
 """A message's lesson is found where it stands under another id."""
 
 import base64
+from pathlib import Path
 
 import pytest
 
+from filterd.admin.backup import restore
 from filterd.feedback.reports import teach_report
 from filterd.mail.message import Envelope, Excerpt
 from filterd.mail.reader import read_lesson, read_text
 from filterd.store.ledger import Lesson
-from tests.support.engines import assert_consistent
+from tests.fixtures.make import SETTINGS
+from tests.support.engines import assert_consistent, open_engine
+from tests.support.messages import message
 from tests.support.reports import forward, part
 
 HEAD = b"From: Shop <shop@example.org>\r\nSubject: Spring offer\r\n"
@@ -48,6 +52,15 @@ async def test_a_re_encoded_copy_moves_and_forgets_the_lesson(engine, id):
     assert await labels(engine) == {id: "ham"}
     assert await engine.forget_many("spam", [copy]) == {"forgotten": 1}
     await assert_consistent(engine)
+
+
+async def test_the_lessons_in_a_backup_of_the_first_release_are_found(redis_server):
+    raw = message("spam", 100)
+    copy = read_lesson(b"X-Filterd-Id: %b\r\n%b<p>" % (read_lesson(raw).id.encode(), raw))
+    async with open_engine(redis_server.url, **SETTINGS) as engine:
+        await restore(engine, Path(__file__).parents[2] / "fixtures/format-1/filterd.backup", force=False)
+        assert (await engine.learn_many("spam", [("ham", copy)], "admin", may_rule=True))[0] == {"moved": 1}
+        assert await engine.forget_many("spam", [read_lesson(raw)]) == {"forgotten": 1}
 
 
 @pytest.mark.parametrize("change", [(b"shop@", b"other@"), (b"Spring", b"Winter")])
