@@ -17,9 +17,9 @@ from filterd.importers.label_names import LabelNames
 from filterd.importers.mbox import Source
 from filterd.importers.skipped import Cause, Skipped, shown
 from filterd.importers.sources import OPENING_BYTES, EmptyError, Reader
-from filterd.importers.spreadsheet import is_table, read_text
+from filterd.importers.spreadsheet import is_table
 from filterd.mail.message import Message
-from filterd.mail.reader import read_lesson
+from filterd.mail.reader import read_lesson, read_text
 from filterd.mail.reports import attached_messages
 from filterd.toolbox.dataset import Lessons, classifier_for
 

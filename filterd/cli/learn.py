@@ -127,7 +127,7 @@ def forget(
         name = engine.name(classifier)
         # A message may have been deleted since it was taught.
         mail = inputs.unlabelled(files, paths, engine.config, name, keep_deleted=True)
-        given = chain([*map(check_id, ids or ())], (message.id for message in mail.messages("forgetting")))
+        given = chain[str | Message]([*map(check_id, ids or ())], mail.messages("forgetting"))
         with busy_after(given, "refitting") as forgotten:
             done = await engine.forget_many(name, forgotten)
         outcomes = {"forgotten": done["forgotten"], "unknown": done["unknown"]}

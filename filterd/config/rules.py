@@ -19,6 +19,7 @@ from pydantic import (
 from filterd.config.conditions import Condition, Kind, parse_condition
 from filterd.config.facts import SERVER_RESULTS
 from filterd.config.values import HAM, SPAM, Section, items
+from filterd.names import find_label
 
 MAX_WEIGHT = 1000
 
@@ -71,9 +72,8 @@ class RuleConfig(Section):
 
     def label_among(self, labels: Sequence[str]) -> str:
         """The rule's label as the classifier spells it."""
-        for label in labels:
-            if label.lower() == self.label.lower():
-                return label
+        if label := find_label(self.label, tuple(labels)):
+            return label
         raise ValueError(f"unknown label {self.label!r}")
 
     def conditions(self, labels: Sequence[str]) -> Conditions:

@@ -85,7 +85,7 @@ class Reader:
     def read_stream(self, name: str, stream: BinaryIO, suffix: str = "", *, is_named: bool = False) -> Iterator[Source]:
         opening = stream.read(OPENING_BYTES)
         if not _is_blank(opening) and is_table(opening, suffix, self.table if is_named else TableOptions()):
-            content = opening + _read_up_to(stream, MAX_FILE_BYTES)
+            content = _read_up_to(stream, MAX_FILE_BYTES, opening)
             tickets = read_tickets(name, content, self.table, self.names, self.max_size, self.skipped, labelled=False)
             yield from (ticket.source(name) for ticket in tickets)
             return
@@ -99,7 +99,7 @@ class Reader:
                 elif not (mbox.is_deleted(source.raw) and self._skips_deleted(source.name)):
                     yield source
             return
-        raw = opening + _read_up_to(stream, self.max_size + emlx.MAX_WRAPPING)
+        raw = _read_up_to(stream, self.max_size + emlx.MAX_WRAPPING, opening)
         if stored := emlx.read_emlx(raw):
             if not (stored.is_deleted and self._skips_deleted(name)):
                 yield sized(Source(name, stored.raw), self.max_size)
@@ -174,10 +174,15 @@ def _standard_input() -> BinaryIO:
     return sys.stdin.buffer if sys.stdin else BytesIO()
 
 
-def _read_up_to(stream: BinaryIO, limit: int) -> bytes:
-    """A little more than `limit`, if there is more. One large read would allocate the limit for every small file."""
-    pieces = islice(iter(lambda: stream.read(8 * OPENING_BYTES), b""), limit // (8 * OPENING_BYTES) + 1)
-    return b"".join(pieces)
+def _read_up_to(stream: BinaryIO, limit: int, opening: bytes = b"") -> bytes:
+    """`opening`, then a little more than `limit`, if there is more. A large message is never held twice."""
+    if isinstance(stream, BytesIO) and stream.tell() == len(opening):
+        return stream.getvalue()
+    content = BytesIO()
+    content.write(opening)
+    # One large read would allocate the limit for every small file.
+    content.writelines(islice(iter(lambda: stream.read(8 * OPENING_BYTES), b""), limit // (8 * OPENING_BYTES) + 1))
+    return content.getvalue()
 
 
 def _is_blank(opening: bytes) -> bool:

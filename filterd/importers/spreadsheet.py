@@ -14,11 +14,8 @@ from filterd.importers.mbox import Source, is_mbox
 from filterd.importers.skipped import Cause, Skipped
 from filterd.importers.table import OPENING_ROWS, Row, opening_rows, read_table
 from filterd.mail.header_block import HeaderBlock
-from filterd.mail.message import Message
-from filterd.mail.reader import read_message
 from filterd.names import loose_name
 
-_EMPTY_ID = read_message(b"").id
 _TITLE_ROWS = 5
 USUAL_HEADINGS = {
     "text": ("text", "body", "message", "description"),
@@ -146,13 +143,6 @@ class Ticket(NamedTuple):
     def source(self, table: str) -> Source:
         raw = b"Subject: %b\n\n%b" % (self.subject, self.text) if self.subject else self.text
         return Source(f"{table}, row {self.row}", raw, not self.subject, self.label)
-
-
-def read_text(text: bytes) -> Message:
-    """The text is all body, even where it looks like a header. Its id is what the same text has in a file."""
-    as_text, id = read_message(b"\n" + text), read_message(text).id
-    # An id ignores most headers, so all texts that look like one, such as "Status: lost", would share an id.
-    return as_text if id == _EMPTY_ID else Message(id, as_text.excerpt)
 
 
 def read_tickets(

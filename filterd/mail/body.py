@@ -9,7 +9,8 @@ from itertools import islice, starmap
 from filterd.config.facts import DECEPTIONS
 from filterd.mail import mime
 from filterd.mail.attachments import OPENING_BYTES, Kind, kind_of, read_calendar
-from filterd.mail.decoding import decode_header, decode_text, decode_transfer
+from filterd.mail.decoding import as_utf8, decode_header, decode_text, decode_transfer, meta_charset
+from filterd.mail.headers import body_charset
 from filterd.mail.html import Page, read_html
 from filterd.mail.message import Excerpt
 from filterd.mail.mime import Part
@@ -31,7 +32,6 @@ _NAME_BYTES = 300
 _NOT_SHOWN = ("text/calendar", "text/rfc822-headers", "text/vcard", "text/x-vcard", "text/x-amp-html")
 # Parts that are there for programs, unless they come as files.
 _FOR_PROGRAMS = ("message/", "text/rfc822-headers", "text/x-amp-html", "application/pgp-", "multipart/")
-_META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?(?!utf-16)([\w-]{1,40})""", re.IGNORECASE)
 _SOFT_BREAK = re.compile(r"(?<!^--) \r?\n", re.MULTILINE)
 _EXTENSION = re.compile(r"\.(\w{1,10})[\s.]{0,20}$", re.ASCII)
 _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2} )?(?:=[A-Za-z0-9+/]{4} )?")
@@ -104,7 +104,9 @@ class _VisibleText:
         else:
             for child in part.children:
                 if part.media_type in mime.MESSAGE_TYPES:
-                    subject = decode_header(child.head.get("subject")[:_NAME_BYTES])
+                    subject = decode_header(
+                        as_utf8(child.head.get("subject")[:_NAME_BYTES], body_charset(self._raw, child))
+                    )
                     self.add(subject, ENCLOSURE + subject)
                 self.show(child)
 
@@ -137,7 +139,7 @@ class _VisibleText:
             self._bytes_left -= len(piece)
             decoded = decode_transfer(piece, part.encoding)
             if kind == "html" and not (charset or texts):
-                charset = _meta_charset(decoded)
+                charset = meta_charset(decoded)
             texts.append(decode_text(decoded, charset))
         text = " ".join(texts)
         if kind == "html":
@@ -191,11 +193,6 @@ def _filename(part: Part) -> str:
 def _preference(part: Part) -> tuple[bool, bool]:
     types = [inner.media_type for inner in part.walk()]
     return "text/html" in types, "text/plain" in types
-
-
-def _meta_charset(html: bytes) -> str:
-    declared = _META_CHARSET.search(html, 0, 2048)
-    return declared[1].decode() if declared else ""
 
 
 def _structure(part: Part) -> list[str]:

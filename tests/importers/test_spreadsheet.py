@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from filterd.errors import FilterdError
 from filterd.importers.label_names import LabelNames
 from filterd.importers.skipped import Skipped
-from filterd.importers.spreadsheet import TableOptions, read_text, read_tickets
-from filterd.mail.reader import read_message
+from filterd.importers.spreadsheet import TableOptions, read_tickets
+from filterd.mail.reader import read_message, read_text
 
 NAMES = LabelNames(["billing", "tech_support"])
 BY_HEADING, BY_NUMBER = TableOptions(), TableOptions(["1"], "2")

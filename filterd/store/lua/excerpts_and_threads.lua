@@ -30,7 +30,7 @@ local function join_thread(id, time, names)
   local root, members = find_thread(threads.hash, names)
   local others = string.gsub(members or '', id .. ' ', '')
   put(threads, root, time, string.sub(others .. id .. ' ', -max_thread_size), members)
-  for name in string.gmatch(names, '%x+') do
+  for name in string.gmatch(' ' .. names, ' (%x+)') do -- A name after a `?` only finds a thread.
     if redis.call('HEXISTS', threads.hash, name) == 0 then put(threads, name, time, '=' .. root) end
   end
 end

@@ -92,12 +92,18 @@ async def correct_pasted(request: PageRequest) -> Response:
 
 async def undo_pasted(request: PageRequest) -> Response:
     message, author = _unseal(request), request.caller.name
+    id = await _known_id(request, message)
     if request.caller.may("admin"):
-        outcome = await request.review.undo(message.id, author)
+        outcome = await request.review.undo(id, author)
     else:
-        outcome = await request.teacher.withdraw(message.id, author)
-    request.log_lesson(message.id, outcome)
+        outcome = await request.teacher.withdraw(id, author)
+    request.log_lesson(id, outcome)
     return await _show_pasted(request, message)
+
+
+async def _known_id(request: PageRequest, message: Message) -> str:
+    """Only the id is taken: the stored text that a pasted header names may be somebody's private mail."""
+    return (await request.teacher.as_known(message)).id
 
 
 def _unseal(request: PageRequest) -> Message:
@@ -110,7 +116,7 @@ def _unseal(request: PageRequest) -> Message:
 async def _show_pasted(request: PageRequest, message: Message) -> Response:
     packed = urlsafe_b64encode(msgspec.msgpack.encode(message)).decode()
     sealed = f"{packed}.{request.signed_in.sign(f'message {packed}')}"
-    return await _show(request, message.id, message, past=None, sealed=sealed)
+    return await _show(request, await _known_id(request, message), message, past=None, sealed=sealed)
 
 
 async def _show(request: PageRequest, id: str, message: Message | None, **values: object) -> Response:

@@ -97,3 +97,15 @@ async def test_a_mark_of_routing_outlasts_a_stop_that_is_not_routed(redis_server
             passed = await pass_through(desk, "smtp", raw, Envelope("", (recipient,), ("",)))
             raw, moved = bytes(passed.copies[0].stamped), [*moved, bool(passed.moves)]
         assert moved == [True, False, False]
+
+
+@pytest.mark.parametrize("was_seen", [False, True])
+async def test_people_who_answer_one_newsletter_are_routed_by_their_own_text(desk, was_seen):
+    if was_seen:
+        await team(desk, b"List-Unsubscribe: <mailto:leave@example.org>\r\n" + mail("sales", 1))
+    first = mail("billing", 2, [1], 1)
+    assert await team(desk, first) == "billing"
+    await desk.teacher("route").learn("sales", read_message(first), "desk")
+    assert await team(desk, mail("support", 3, [1], 1)) == "support"
+    assert await team(desk, mail("billing", 4, [1, 3], 3)) == "support"
+    assert await team(desk, mail("support", 5, [1], 1).replace(b"sender105", b"sender102")) == "sales"
