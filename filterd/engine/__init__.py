@@ -5,8 +5,10 @@ from filterd.engine.in_memory import InMemoryClassifier, sample_reader
 from filterd.engine.learning import precedence
 from filterd.engine.learning.precedence import Outcome
 from filterd.engine.learning.refit import has_doubled, is_contradicted, restore_model
+from filterd.engine.learning.site import SiteMail, fit_in_store, store_reports
 from filterd.engine.learning.teaching import Teacher
 from filterd.engine.people.entries import MAX_LISTED, EntryMaker, for_its_message_alone
+from filterd.engine.quality.held_out import HeldOut, held_out_accuracy
 from filterd.engine.quality.overview import BASES, KINDS, Detail, Trend
 from filterd.engine.quality.review import Review
 from filterd.engine.quality.status import ClassifierStatus, Status
@@ -32,6 +34,7 @@ __all__ = [
     "Engine",
     "EntryMaker",
     "Explanation",
+    "HeldOut",
     "InMemoryClassifier",
     "Lesson",
     "Move",
@@ -41,6 +44,7 @@ __all__ = [
     "Rank",
     "Review",
     "RuleQuality",
+    "SiteMail",
     "Status",
     "Teacher",
     "Trend",
@@ -48,8 +52,10 @@ __all__ = [
     "Verdicts",
     "Window",
     "deciding_words",
+    "fit_in_store",
     "for_its_message_alone",
     "has_doubled",
+    "held_out_accuracy",
     "is_contradicted",
     "logit",
     "minimums",
@@ -60,6 +66,7 @@ __all__ = [
     "rule_quality",
     "sample_reader",
     "shared_verdicts",
+    "store_reports",
     "wait_for_other_workers",
     "was_routed",
 ]
