@@ -27,6 +27,7 @@ async def teach(engine, mailboxes):
     foreseen = await store_reports(engine, mail, mail.reports, dry_run=True)
     assert await store_reports(engine, mail, mail.reports, dry_run=False) == foreseen
     await engine.catch_up("spam")
+    await engine.sync()
     return foreseen
 
 
@@ -35,7 +36,7 @@ async def test_an_empty_store_learns_despite_a_careless_user_and_a_second_run_ch
     mailboxes[BOB] = [("spam", read("ham", seed)) for seed in range(25, 40)]
     assert await teach(engine, mailboxes) == {"new": 95}
     for label in "ham", "spam":
-        assert (await engine.scan(message(label, 999))).verdicts["spam"].best == label
+        assert (await engine.scan(message(label, 999))).verdicts["spam"].label == label
     await assert_consistent(engine)
     ledger, replica = engine.teacher("spam").ledger, engine.replicas["spam"]
     before = await ledger.lessons(), await replica.state()
