@@ -96,7 +96,7 @@ def _print_held_out(held_out: HeldOut | None) -> None:
     figures = {"filed rightly": held_out.accuracy, "spam caught": held_out.spam_caught}
     rows = [_row(name, figure) for name, figure in {**figures, "ham flagged": held_out.ham_flagged}.items()]
     print_table(["", "share", "messages", "95% interval"], rows)
-    print("The users' folders are taken as the truth, so mail that they misfiled counts as filterd's mistake.")
+    print("The users' folders are taken as the truth, so spam that they read and kept counts as flagged ham.")
 
 
 def _row(name: str, figure: Figure) -> tuple[str, ...]:
