@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filterd.importers.skipped import Cause, Skipped, shown
-from filterd.names import loose_name
 
 MAILDIR_PARTS = ("cur", "new", "tmp")
 
@@ -26,21 +25,6 @@ _HOUSEKEEPING = re.compile(
     re.IGNORECASE,
 )
 _AROUND_NAME = re.compile(r"\A\.?(?:inbox\.(?!(?:mbo?x|imapmbox|sbd)\Z))?|\.(?:mbo?x|imapmbox|sbd)\Z", re.IGNORECASE)
-# What mail readers call their own folders, in the commonest languages.
-_SPECIAL_USES = {
-    "junk": "junk|spam|bulk|quarantine|spamverdacht|unerwünscht|(?:courrier )?indésirables?|pourriels?"
-    "|(?:correo )?no deseado|(?:posta )?indesiderata|lixo eletr[oôó]nico|ongewenste?|skräppost|uønsket|roskaposti"
-    "|спам|нежелательная почта|迷惑メール|垃圾邮件|垃圾郵件",
-    "trash": "trash|deleted|bin|papierkorb|gelöschte?(?: elemente| objekte)?|corbeille|(?:éléments )?supprimés|papelera"
-    "|(?:elementos )?eliminados|cestino|posta eliminata|lixeira|itens excluídos|prullenbak|verwijderde|papperskorgen"
-    "|kosz|корзина|удал[её]нные|ゴミ箱|已删除(?:邮件)?",
-    "sent": "sent|drafts?|outbox|unsent|gesendete?(?: elemente| objekte)?|entwürfe|(?:éléments )?envoyés|brouillons"
-    "|(?:elementos )?enviados|borradores",
-}
-_SPECIAL_WORD = re.compile(
-    "|".join(rf"(?<![^\W\d])(?P<{use}>{names})(?![^\W\d])" for use, names in _SPECIAL_USES.items())
-)
-_SPECIAL_NAME = re.compile(rf"(?:{_SPECIAL_WORD.pattern})(?: ?e? ?mail| ?items| ?messages)?|junke?mail|spambox")
 
 
 class MailFile(NamedTuple):
@@ -100,18 +84,6 @@ def mailbox_name(path: Path) -> str:
     ['Billing', 'Billing', 'Billing']
     """
     return _AROUND_NAME.sub("", path.name)
-
-
-def special_use(name: str, *, anywhere: bool = False) -> str | None:
-    """`junk`, `trash` or `sent`, if a mail reader has a folder of this name or, with `anywhere`, of a word in it.
-
-    >>> special_use("Junk E-mail"), special_use("Old junk"), special_use("Old junk", anywhere=True)
-    ('junk', None, 'junk')
-    """
-    if anywhere:  # "OldJunk" has two words.
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    match = _SPECIAL_NAME.fullmatch(loose_name(name)) or (anywhere and _SPECIAL_WORD.search(loose_name(name)))
-    return (match.lastgroup or "junk") if match else None
 
 
 def _mail_files(paths: Iterable[Path], skipped: Skipped) -> Iterator[Path]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from filterd.amounts import counted
 from filterd.errors import InvalidInputError
 from filterd.importers import folders
-from filterd.importers.folders import MailFile, mailbox_name, special_use
+from filterd.importers.folder_roles import special_use
+from filterd.importers.folders import MailFile, mailbox_name
 from filterd.importers.label_names import LabelNames
 from filterd.importers.skipped import Cause, Skipped, shown
 from filterd.names import loose_name

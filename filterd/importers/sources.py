@@ -18,6 +18,7 @@ from typing import BinaryIO
 
 from filterd.errors import InvalidInputError
 from filterd.importers import emlx, folders, formats, mbox
+from filterd.importers.folder_roles import special_use
 from filterd.importers.folders import MailFile
 from filterd.importers.label_names import LabelNames
 from filterd.importers.mbox import Source, sized
@@ -135,7 +136,7 @@ class Reader:
         files = []
         for mailbox in next(filter(None, found), []):
             steps = (folders.mailbox_name(Path(step)) for step in mailbox.relative_to(folder).parts)
-            if any(folders.special_use(step, anywhere=True) for step in steps):
+            if any(special_use(step, anywhere=True) for step in steps):
                 self.skipped.add(Cause.SPECIAL_FOLDER, shown(mailbox))
                 continue
             try:
@@ -200,7 +201,7 @@ def _checked(name: str, opening: bytes) -> bytes:
 
 
 def _is_junk(file: Path) -> bool:
-    return folders.special_use(folders.mailbox_name(file)) in ("junk", "trash")
+    return special_use(folders.mailbox_name(file)) in ("junk", "trash")
 
 
 def _follow(file: Path, maildir: Path) -> list[Path]:

@@ -4,6 +4,7 @@ A lesson is scored while it is not counted, so the weights are fitted to evidenc
 lessons in the same order give the same model. Until two labels are taught the weights stay the initial ones.
 """
 
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from math import log2
 from typing import NamedTuple
@@ -27,6 +28,10 @@ MIN_SURPRISE_TO_REVIEW = 0.03
 BELIEF_WEIGHT = 1.2
 # Folders hold mistakes too. A lesson from one counts half if the other lessons are this sure that it is misfiled.
 MISFILED_LOG_ODDS = 6
+# A user is careless if the other lessons give such odds against more than this share of the mail in their folders.
+DISPUTED_LOG_ODDS, CARELESS_SHARE = 1, 0.03
+# Careful users keep some spam too. With such odds against it, a message is left out of the calibration.
+SLIP_LOG_ODDS = 4
 
 _MAX_IMPORTANCE = 10
 _MAX_EVIDENCE = 1_000_000
@@ -55,10 +60,12 @@ def fit(
     claims: Mapping[int, Claims] = {},
     fallible: Container[int] = (),
     guesses: NDArray[np.float32] | None = None,
+    from_folders: Container[int] = (),
 ) -> FittedModel:
     """Replay `lessons` in order, on top of any `guesses`. `start` has each field's initial weight.
 
     For spam and ham, `claims` has the reported lessons and `fallible` those that may be misfiled, both by index.
+    `from_folders` has the reports that were read from users' folders.
     """
     model, fields = NaiveBayes(labels, bits, smoothing, initial_weights(start, labels)), len(start)
     model.guesses = guesses
@@ -88,7 +95,9 @@ def fit(
         reputations.remove(str(at), increments[at].claims)
         increments[at] = teach(at, label, sample, at in fallible and at not in claims)
     # Reports are left out of the regression: they are the model's mistakes, so they would shrink every weight.
-    judged = np.array([at for at in latest if at not in claims or claims[at].admin_decides], np.intp)
+    # A careful user's folders are a fair sample of the mail, though, and may be all that a new site has.
+    sampled = _from_careful_users({at: increments[at] for at in latest if at in from_folders})
+    judged = np.array([at for at in latest if at not in claims or claims[at].admin_decides or at in sampled], np.intp)
     y, evidences = np.array([increments[at].label for at in judged], np.intp), evidences[judged - first]
     if len(np.unique(y)) > 1:
         weights, bias = _most_probable_weights(evidences, y, np.array(start))
@@ -109,6 +118,23 @@ def increment_of(
 def spam_log_odds(evidence: Floats) -> float:
     """The model's log-odds of spam, as used to decide how far a report is believed."""
     return BELIEF_WEIGHT * float((evidence[1] - evidence[0]).sum())
+
+
+def _from_careful_users(increments: Mapping[int, Increment]) -> set[int]:
+    """The lessons whose label a careful user gave. A careless user's would make every score look unreliable."""
+    reported = {at: each.claims for at, each in increments.items() if each.claims}
+    given, disputed = Counter[str](), Counter[str]()
+    for claims in reported.values():
+        for author, report in claims.reports.items():
+            given[author] += 1
+            disputed[author] += sign(report.label) * claims.log_odds < -DISPUTED_LOG_ODDS
+    careful = {author for author in given if disputed[author] <= 1 + CARELESS_SHARE * given[author]}
+    return {
+        at
+        for at, claims in reported.items()
+        if any(author in careful and report.label == increments[at].label for author, report in claims.reports.items())
+        and sign(increments[at].label) * claims.log_odds > -SLIP_LOG_ODDS
+    }
 
 
 def _most_probable_weights(evidences: Floats, y: NDArray[np.intp], start: Floats) -> tuple[Floats, Floats]:

@@ -40,6 +40,8 @@ class Lesson(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     replaced: tuple["Lesson", ...] = ()
     person: str = ""
     is_private: bool | None = None
+    from_folder: bool = False
+    """A report that `learn --site` read from its author's folders, which is no correction of a verdict."""
 
     @property
     def reporter(self) -> str:

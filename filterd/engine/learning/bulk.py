@@ -57,11 +57,12 @@ async def dry_run(teacher: Teacher, lessons: Iterable[tuple[str, Message]], may_
     foreseen: dict[str, Lesson | None] = {}
     outcomes: Counter[Outcome] = Counter()
     for batch in batches(lessons, EDITS_A_CALL):
-        entries = await teacher.ledger.entries([message.id for _, message in batch])
+        ids = [(await teacher.as_known(message, may_be_new=False)).id for _, message in batch]
+        entries = await teacher.ledger.entries(ids)
         rank: Rank = "ruling" if may_rule and len(batch) == 1 and not foreseen else "bulk"
-        for (label, message), entry in zip(batch, entries, strict=True):
-            before = foreseen.get(message.id, entry.lesson if entry else None)
-            outcome, foreseen[message.id] = precedence.teach(Lesson(label, "", 0, rank), before)
+        for (label, _), id, entry in zip(batch, ids, entries, strict=True):
+            before = foreseen.get(id, entry.lesson if entry else None)
+            outcome, foreseen[id] = precedence.teach(Lesson(label, "", 0, rank), before)
             outcomes[outcome] += 1
     return outcomes
 

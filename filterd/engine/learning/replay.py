@@ -44,6 +44,7 @@ def replay(
         {at: claims[id] for at, id in enumerate(ids) if id in claims},
         not_rulings,
         guesses.counts if guesses else None,
+        {at for at, id in enumerate(ids) if lessons[id].from_folder},
     )
     sizes = dict(Counter(lesson.label for lesson in lessons.values()))
     generation = Generation(number, recipe, fitted.model.weights, sizes)

@@ -45,11 +45,11 @@ class SiteMail:
         self._time = time.time()
 
     def add(self, owner: str, mail: Iterable[KeptMail]) -> None:
-        person = self._person(owner)
+        person = "" if self._person(owner) == owner else self._person(owner)
         for place, (label, message, arrived) in enumerate(mail):
             if message.id not in self._excerpts:
                 self._excerpts[message.id] = pack_excerpt(message.excerpt)
-            lesson = Lesson(label, owner, self._time, "report", (), "" if person == owner else person, is_private=True)
+            lesson = Lesson(label, owner, self._time, "report", (), person, is_private=True, from_folder=True)
             bare = replace(message, excerpt=Excerpt(), is_private=True)
             self.reports.append(FolderReport(lesson, bare, arrived, place))
 
@@ -89,17 +89,14 @@ async def store_reports(
     if not dry_run:
         await teacher.refit_if_outdated()
     for batch in _batches_by_owner(reports):
+        lessons = [(each.lesson.label, replace(each.message, excerpt=mail.excerpt(each.message.id))) for each in batch]
         if dry_run:
-            entries = await teacher.ledger.entries([report.message.id for report in batch])
-            for (lesson, message, *_), entry in zip(batch, entries, strict=True):
-                before = foreseen.get(message.id, entry.lesson if entry else None)
-                outcome, foreseen[message.id] = _report(lesson, before)
+            ids = [(await teacher.as_known(message, may_be_new=False)).id for _, message in lessons]
+            for report, id, entry in zip(batch, ids, await teacher.ledger.entries(ids), strict=True):
+                outcome, foreseen[id] = _report(report.lesson, foreseen.get(id, entry.lesson if entry else None))
                 outcomes[outcome] += 1
         else:
             first = batch[0].lesson
-            lessons = [
-                (each.lesson.label, replace(each.message, excerpt=mail.excerpt(each.message.id))) for each in batch
-            ]
             outcomes.update(await teacher.learn_later(lessons, first.author, partial(_report_like, first)))
     return outcomes
 
@@ -117,7 +114,7 @@ def _report(new: Lesson, before: Lesson | None) -> Decision:
     """ "new" is any report that its owner had not given, even if others had. A second run finds them all "known"."""
     lessons = precedence.chain(before)
     own = next((each for each in lessons if each.rank == "report" and each.reporter == new.reporter), None)
-    if own and own.label != new.label and not own.is_private:  # They moved it, and an old copy cannot undo that.
+    if own and own.label != new.label and not own.from_folder:  # They moved it, and an old copy cannot undo that.
         return "outranked", before
     after = before if own and own.label == new.label else precedence.teach(new, before)[1]
     if before and before.rank == "ruling" and before.label != new.label:

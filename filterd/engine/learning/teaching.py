@@ -238,8 +238,9 @@ class Teacher:
 
 
 def _reports(lesson: Lesson) -> list[Lesson]:
-    """Each author's latest."""
-    return list({each.author: each for each in precedence.chain(lesson)[::-1] if each.rank == "report"}.values())
+    """Each author's latest, of those that enter a personal filter."""
+    moves = [each for each in precedence.chain(lesson) if each.rank == "report" and not each.from_folder]
+    return list({each.author: each for each in moves[::-1]}.values())
 
 
 def _edit(

@@ -38,6 +38,8 @@ async def test_an_empty_store_learns_despite_a_careless_user_and_a_second_run_ch
     for label in "ham", "spam":
         assert (await engine.scan(message(label, 999))).verdicts["spam"].label == label
     await assert_consistent(engine)
+    # The careful users' 28 ham and 28 spam calibrate the scores, and none of Bob's mail does.
+    assert [sum(bins) for bins in engine.replicas["spam"].classifier.generation.held_out] == [28, 28]
     ledger, replica = engine.teacher("spam").ledger, engine.replicas["spam"]
     before = await ledger.lessons(), await replica.state()
     assert await teach(engine, mailboxes) == {"known": 95}
@@ -68,6 +70,7 @@ async def test_a_ruling_and_the_owners_own_move_stand(engine):
 async def test_rollback_and_erase_take_an_owners_reports(engine):
     await teach(engine, {ANN: tidy([0, 1]), BOB: tidy([1, 2])})
     await roll_back(engine, None, LessonFilter(BOB))
+    assert (await engine.people.entries(ANN))[1] == []
     ledger = engine.teacher("spam").ledger
     assert [each.author for lesson in (await ledger.lessons()).values() for each in precedence.chain(lesson)] == [
         ANN
