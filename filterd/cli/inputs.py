@@ -19,7 +19,7 @@ from filterd.importers.skipped import Cause, Skipped, shown
 from filterd.importers.sources import OPENING_BYTES, EmptyError, Reader
 from filterd.importers.spreadsheet import is_table
 from filterd.mail.message import Message
-from filterd.mail.reader import read_lesson, read_text
+from filterd.mail.reader import formerly, read_lesson, read_text
 from filterd.mail.reports import attached_messages
 from filterd.toolbox.dataset import Lessons, classifier_for
 
@@ -173,6 +173,8 @@ def datasets(
 
 def message(source: Source) -> Message:
     try:
+        if source.former_text:
+            return formerly(read_lesson(source.raw), read_text(source.former_text))
         return read_text(source.raw) if source.is_text else read_lesson(source.raw)
     except FilterdError as error:
         raise InvalidInputError(f"{source.name}: {error}") from None

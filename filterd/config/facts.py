@@ -25,9 +25,16 @@ FACTS = {
     "links-aligned": "all links are in From's domain",
     "links-mixed": "some links are outside From's domain",
     "links-foreign": "all links are outside From's domain",
+    "name-aligned": "From's domain holds a word of the display name",
+    "name-foreign": "From's domain holds no word of the display name",
+    "tld-classic": "From's domain ends in .com, .org or another of the first endings",
+    "tld-country": "From's domain has a country's ending",
+    "tld-new": "From's domain has one of the newer endings",
     **SERVER_RESULTS,
     **DECEPTIONS,
 }
+# Rules can name these, and `explain` shows them. As tokens they made the model worse on today's mail.
+NOT_LEARNED = ("links-", "signer-")
 
 
 class Site(NamedTuple):

@@ -19,7 +19,9 @@ SHORTEST_NAME_WITH_A_TYPO = 6
 
 _DOMAIN = re.compile(r"@([\w.-]{1,255})")
 _SIGNER = re.compile(r"(?:^|;)\s*d\s*=\s*([\w.-]{1,255})")
-_SPELLED_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++ ?@ ?[\w-]++(?:\.[\w-]++)++")
+_SPELLED_ADDRESS = re.compile(r"(?<![\w.+=%&-])[\w.+=%&-]++@[\w-]++(?:\.[\w-]++)++")
+_NAME_WORD = re.compile(r"[a-z0-9]{3,}")
+_CLASSIC_TLDS = ("com", "org", "net", "edu", "gov", "mil", "int")
 _RESULTS = {"pass": "pass", "fail": "fail", "softfail": "fail", "hardfail": "fail"}
 _CONFUSED = (("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("i", "l"), ("5", "s"), ("-", ""))
 # Programs and scripts, shortcuts, disk images, documents with macros, and pages, which open outside the mail reader.
@@ -37,17 +39,20 @@ _FOUND_BY_THE_READER = ("link-mismatch", "password-form", "image-only")
 def facts_of(excerpt: Excerpt, site: Site) -> tuple[str, ...]:
     """
     >>> facts_of(Excerpt((("from", "desk@examp1e.org"), ("reply-to", "desk@example.net"))), Site("", ("example.org",)))
-    ('look-alike', 'reply-to-foreign', 'unsigned')
+    ('look-alike', 'reply-to-foreign', 'tld-classic', 'unsigned')
     """
     top = dict(excerpt.headers[::-1])
     senders = addresses_in(top.get("from", ""))
     domain = "".join(_domains(senders[:1]))
     results = server_results(top.get("authentication-results", ""), site.authserv_id)
     signatures = [value for name, value in excerpt.headers if name == "dkim-signature"]
+    replied = addresses_in(top["reply-to"]) if "reply-to" in top else []
+    reply_to = _domains(replied[:10])
     parties = {
         # Before delivery there is no Return-Path yet, but the server's SPF result names the same sender.
         "return-path": _domains([top.get("return-path") or _spf_sender(results)]),
-        "reply-to": _domains([top.get("reply-to", "")]),
+        # A reply goes to each of its addresses, so one stranger is enough.
+        "reply-to": reply_to - {domain} or reply_to,
         "signer": {registered_domain(signer[1]) for signer in map(_SIGNER.search, signatures) if signer},
     }
     facts = [f"{name}-{'aligned' if domain in its else 'foreign'}" for name, its in parties.items() if its and domain]
@@ -56,10 +61,12 @@ def facts_of(excerpt: Excerpt, site: Site) -> tuple[str, ...]:
     if domain and (linked := {registered_domain(host) for host in {*map(host_of, excerpt.urls)} if host}):
         facts.append(f"links-{'aligned' if linked == {domain} else 'mixed' if domain in linked else 'foreign'}")
     facts += _authentication(results)
-    if _shows_another_address(top.get("from", ""), domain):
+    if domain:
+        facts += _of_the_domain(domain, top["from"].rpartition("<")[0])
+    if len(senders) == 1 and _shows_another_address(top["from"]):
         facts.append("display-name")
     own = {*map(registered_domain, site.domains)} or _domains([top.get("to", "")])
-    hosts = _DOMAIN.findall(" ".join([*senders[:1], top.get("reply-to", "")]).lower())[:3]
+    hosts = _DOMAIN.findall(" ".join(senders[:1] + replied[:2]).lower())[:3]
     if any(_looks_like(host, each) for host in hosts if registered_domain(host) not in own for each in own):
         facts.append("look-alike")
     if not _RISKY_FILES.isdisjoint(excerpt.structure):
@@ -69,6 +76,13 @@ def facts_of(excerpt: Excerpt, site: Site) -> tuple[str, ...]:
 
 def _domains(texts: Iterable[str]) -> set[str]:
     return {registered_domain(host) for text in texts for host in _DOMAIN.findall(text)[:10]}
+
+
+def _of_the_domain(domain: str, display_name: str) -> Iterator[str]:
+    tld = domain.rpartition(".")[2]
+    yield "tld-classic" if tld in _CLASSIC_TLDS else "tld-country" if len(tld) == 2 else "tld-new"
+    if words := {*_NAME_WORD.findall(display_name.lower())} - {"the", *_CLASSIC_TLDS}:
+        yield "name-aligned" if any(word in domain.replace("-", "") for word in words) else "name-foreign"
 
 
 def _spf_sender(results: list[list[str]]) -> str:
@@ -85,10 +99,10 @@ def _authentication(results: list[list[str]]) -> Iterator[str]:
             yield f"{method}-{next(filter(found.__contains__, ('pass', 'fail', 'none')))}"
 
 
-def _shows_another_address(header: str, domain: str) -> bool:
-    shown = normalize("NFKC", header)
+def _shows_another_address(header: str) -> bool:
+    shown = normalize("NFKC", header).lower()
     spelled = _SPELLED_ADDRESS.findall(shown) if shown.count("@") > 1 else []
-    return bool(_domains(each.replace(" ", "") for each in spelled) - {domain})
+    return len({*spelled}) > 1
 
 
 @lru_cache(maxsize=4096)

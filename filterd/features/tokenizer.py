@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from filterd.config.facts import Site
+from filterd.config.facts import NOT_LEARNED, Site
 from filterd.features.alphabet import VALUES
 from filterd.features.facts import facts_of
 from filterd.features.presets import FIELDS
@@ -84,8 +84,9 @@ def _sorted_keys(excerpt: Excerpt, fields: frozenset[str], site: Site) -> NDArra
 
 
 def _fact_tokens(facts: tuple[str, ...]) -> list[str]:
-    """Each fact, and each pair: a passed signature says little, unless the signer is not the sender."""
-    return [*facts, *map(" ".join, combinations(facts, 2))]
+    """Each fact that is learned, and each pair: a foreign Reply-To means more in unsigned mail than in signed."""
+    learned = [fact for fact in facts if not fact.startswith(NOT_LEARNED)]
+    return [*learned, *map(" ".join, combinations(learned, 2))]
 
 
 @lru_cache(maxsize=1024)

@@ -36,13 +36,15 @@ _FLAGS = re.compile(r"(?:\w+-)?([0-9a-f]{4,8})\b", re.IGNORECASE)
 class Source(NamedTuple):
     """A message's bytes, and a `name` that tells a person where it came from.
 
-    A table's row `is_text` if it has no subject, and has the `label` that it names, if that is known.
+    A table's row `is_text` if it has no subject, and has the `label` that it names, if that is known. A store
+    of format 1 has its lesson under the id of `former_text`, where that is set.
     """
 
     name: str
     raw: bytes
     is_text: bool = False
     label: str = ""
+    former_text: bytes = b""
 
 
 def is_mbox(opening: bytes) -> bool:

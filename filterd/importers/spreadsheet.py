@@ -58,6 +58,8 @@ class Columns(NamedTuple):
     text: list[int]
     label: int | None
     subject: int | None
+    subject_was_ignored: bool = False
+    """Format 1 found a subject only under the heading `subject`, so its lessons of these rows have the text alone."""
 
 
 def _find_columns(
@@ -107,7 +109,7 @@ def _columns(header: Row, wanted: TableOptions, labelled: bool) -> Columns:
     subject = _column(header, "subject", heading) if heading else None
     if label is not None and label in (*text, subject):
         raise InvalidInputError(f"column {label + 1} cannot be both the label and a part of the message")
-    return Columns(text, label, subject)
+    return Columns(text, label, subject, not wanted.subject and heading not in (None, "subject"))
 
 
 def _column(header: Row, role: str, typed: str) -> int:
@@ -139,10 +141,12 @@ class Ticket(NamedTuple):
     label: str
     subject: bytes
     text: bytes
+    subject_was_ignored: bool = False
 
     def source(self, table: str) -> Source:
         raw = b"Subject: %b\n\n%b" % (self.subject, self.text) if self.subject else self.text
-        return Source(f"{table}, row {self.row}", raw, not self.subject, self.label)
+        former_text = self.text if self.subject and self.subject_was_ignored else b""
+        return Source(f"{table}, row {self.row}", raw, not self.subject, self.label, former_text)
 
 
 def read_tickets(
@@ -173,7 +177,8 @@ def _tickets(
             unknown.setdefault(typed, row)
             continue
         subject = "" if columns.subject is None else " ".join(row.cell(columns.subject).split())
-        ticket = Ticket(row.number, label, subject.encode(errors="replace"), text.encode(errors="replace"))
+        cells = subject.encode(errors="replace"), text.encode(errors="replace")
+        ticket = Ticket(row.number, label, *cells, columns.subject_was_ignored)
         if len(ticket.subject) + len(ticket.text) > max_size:
             raise TooLargeError(f"{row.place()}: the message is over the size limit of {max_size:,} bytes")
         tickets.append(ticket)

@@ -21,7 +21,7 @@ _HTML_START_BYTES = 4096
 _ESSENTIAL = ("from", "subject")
 _SIGNATURES = {"dkim-signature", "x-google-dkim-signature", "domainkey-signature", "arc-seal", "arc-message-signature"}
 # What gives From its structure: brackets, quotes, escapes and addresses.
-_FROM_SYNTAX = re.compile(r'((?<![^\s<>])[^\s<>@]*+@[^\s<>]*+|<[^<>]*+>?|\\.?|[>()"@])')
+_FROM_SYNTAX = re.compile(r'((?<![^\s<>])[^\s<>@]*+@[^\s<>]*+|<[^<>]*+>?|\\.?|[>()"@])', re.ASCII)
 # In a decoded name, syntax becomes its full-width form, which tokenizes the same but cannot pass for an address.
 _FULL_WIDTH = str.maketrans('<>()"\\@', "＜＞（）＂＼＠")
 _VERDICT = r"(?:(?:possible|probable|probably|suspected|likely) )?(?:spam|junk)(?:[ :?(=-]{1,3}[\d./]{1,12}\)?|\?)?"

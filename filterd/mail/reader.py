@@ -65,6 +65,12 @@ def read_lesson(raw: bytes) -> Message:
     return lesson if stamped == lesson.id else replace(lesson, stamped_id=stamped)
 
 
+def formerly(message: Message, former: Message) -> Message:
+    """The message, whose lesson a store of format 1 has as that of `former`."""
+    fingerprints = former.fingerprints or (fingerprint(former.excerpt),)
+    return replace(message, former_id=former.former_id or former.id, fingerprints=fingerprints)
+
+
 def _read(raw: bytes, root: mime.Part, replies: bool) -> Message:
     return Message(_id(raw, root.head), replace(read_body(raw, root, replies), headers=read_headers(raw, root)))
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from filterd.admin.backup import restore
+from filterd.cli import inputs
 from filterd.feedback.reports import teach_report
+from filterd.importers.spreadsheet import Ticket
 from filterd.mail.message import Envelope, Excerpt
 from filterd.mail.reader import read_lesson, read_text
 from filterd.store.ledger import Lesson
@@ -100,3 +102,10 @@ async def test_a_lesson_of_the_first_release_still_decides_its_own_text_alone(en
     await engine.refit("spam")
     await engine.sync()
     assert [(await engine.scan(form)).verdicts["spam"].reason == "lesson" for form in (FORM_A, FORM_B)] == [True, False]
+
+
+async def test_a_row_that_the_first_release_taught_without_its_summary_is_found(engine):
+    before = read_text(b"My parcel is late.")
+    await engine.teacher("spam").put([(before.id, Lesson("ham", "admin", 1), before.excerpt)])
+    row = Ticket(2, "ham", b"Parcel", b"My parcel is late.", subject_was_ignored=True)
+    assert await engine.forget_many("spam", [inputs.message(row.source("tickets.csv"))]) == {"forgotten": 1}
