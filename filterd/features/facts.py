@@ -125,6 +125,7 @@ def _less_a_letter(name: str) -> set[str]:
     return {name[:at] + name[at + 1 :] for at in range(len(name) + 1)}
 
 
+@lru_cache(maxsize=256)
 def _skeleton(label: str) -> str:
     """One spelling for all the labels that look the same."""
     with suppress(UnicodeError):
