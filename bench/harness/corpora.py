@@ -15,6 +15,7 @@ INDEXES = {
     "trec07p": "trec07p/index",
     "chinese": "chinese/index",
     "modern": "modern/index",
+    "recent": "recent/index",
     **{
         f"{name}-{part}": f"{name}/index-{part}"
         for name in ("20news", "banking77", "polarity", "languages")
