@@ -39,9 +39,10 @@ class Client:
         self._headers = "Host: 127.0.0.1\r\n" + (f"Authorization: Bearer {token}\r\n" if token else "")
         self._socket: socket.socket | None = None
 
-    def request(self, method: str, path: str, body: bytes = b"") -> Reply:
+    def request(self, method: str, path: str, body: bytes = b"", headers: str = "") -> Reply:
+        """Each line of `headers` ends in CRLF."""
         self._socket = self._socket or socket.create_connection(("127.0.0.1", self._port), TIMEOUT)
-        head = f"{method} {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
+        head = f"{method} {path} HTTP/1.1\r\n{self._headers}{headers}Content-Length: {len(body)}\r\n\r\n"
         self._socket.sendall(head.encode() + body)
         response = _Response()
         while not response.complete:
@@ -52,9 +53,9 @@ class Client:
             self.close()
         return Reply(response.parser.get_status_code(), response.body)
 
-    def post(self, path: str, body: bytes) -> bytes:
+    def post(self, path: str, body: bytes, headers: str = "") -> bytes:
         """Raises unless the answer is a 2xx."""
-        reply = self.request("POST", path, body)
+        reply = self.request("POST", path, body, headers)
         if reply.status // 100 != 2:
             raise RuntimeError(f"POST {path} got {reply.status}: {reply.body!r}")
         return reply.body

@@ -73,6 +73,12 @@ class Filterd(Filter):
     def worker(self) -> psutil.Process:
         return self._daemon.child("worker 0")
 
+    def redis(self) -> psutil.Process:
+        return self._daemon.redis()
+
+    def is_ready(self) -> bool:
+        return self._daemon.answers("/readyz")
+
 
 @contextmanager
 def run_filterd(**settings: object) -> Iterator[Filterd]:
