@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from bench.harness.corpora import Mail, split
 from bench.harness.store import COUNTED_BYTES
@@ -89,12 +90,14 @@ class Filler:
         at = number % (self._taught if is_labelled else len(models))
         id = id_of(f"lesson {number}" if is_labelled else f"message {number}")
         self._truths[id] = self._mail[at][0]
-        to = (recipient_of(number),)
+        to, model = (recipient_of(number),), msgspec.json.decode(models[at].arrival, type=Arrival)
+        envelope = Envelope(sender_of(number), to, to, queue_id_of(number), "192.0.2.25")
+        arrival = replace(model, **asdict(envelope), time=when)
         return models[at]._replace(
             id=id,
             time=when,
             verdicts=msgspec.json.encode(msgspec.json.decode(models[at].verdicts) | {"time": when}),
-            envelope=msgspec.json.encode(Envelope(sender_of(number), to, to, queue_id_of(number), "192.0.2.25")),
+            arrival=msgspec.json.encode(arrival),
         )
 
     async def _answer_audits(self) -> None:
