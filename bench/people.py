@@ -21,6 +21,7 @@ from filterd.engine.in_memory import sample_reader
 from filterd.engine.people.entries import EntryMaker, with_report
 from filterd.mail.message import Message
 from filterd.mail.reader import read_message
+from filterd.model import personal
 from filterd.model.personal import Traits, pack_rows, preference
 from filterd.store.history import from_address
 from filterd.toolbox.people import FOLDERS
@@ -155,7 +156,7 @@ def forgery_rows(stream: Stream) -> Iterator[Row]:
         }
 
 
-def count_decided(rows: Sequence, messages: Sequence[Traits], is_spam: bool) -> int:
+def count_decided(rows: Sequence[personal.Row], messages: Sequence[Traits], is_spam: bool) -> int:
     packed = pack_rows(rows)
     return sum(bool(found := preference(packed, each)) and found.is_spam == is_spam for each in messages)
 
@@ -166,7 +167,7 @@ def near_copy_row(name: str, mails: Sequence[Mail], stream: Stream) -> Row:
     def content(message: Message) -> Traits:
         return traits(message)._replace(senders=(), list=0)
 
-    def reports(messages: Sequence[Message]) -> list:
+    def reports(messages: Sequence[Message]) -> list[personal.Row]:
         return [MAKER.report(each, sample(each.excerpt), True, PERSON, 0).row for each in messages]
 
     words = [word for mail in mails[:1000] for word in WORD.findall(mail.raw.partition(b"\n\n")[2])]

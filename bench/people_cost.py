@@ -17,7 +17,7 @@ from bench.harness.corpora import SPAM, Mail, split
 from bench.harness.daemon import Filterd, run_filterd
 from bench.harness.options import parse_options
 from bench.harness.tables import Row, print_table, target
-from bench.people import REPORTS, sample
+from bench.people import PERSON, REPORTS, sample
 from bench.robustness import read
 from filterd.engine.people.entries import EntryMaker
 from filterd.engine.people.filters import PEOPLE_A_WRITE
@@ -27,7 +27,7 @@ from filterd.store.location import EmbeddedRedis
 from filterd.store.people import PeopleStore, Person
 from tests.support.site import eventually
 
-STREAM, PEOPLE, ROUNDS = "spamassassin", 10_000, 8
+STREAM, PEOPLE, ROUNDS, JUNKED = "spamassassin", 10_000, 8, 20
 MAX_CPU_RISE, MAX_MEGABYTES = 0.15, 50
 
 
@@ -52,14 +52,11 @@ async def fill(url: str, mails: Sequence[Mail]) -> None:
     await store.close()
 
 
-def check(server: Filterd, messages: Sequence[bytes], first: int = 0) -> list[bytes]:
-    """Each message is for the next person."""
-    return [server.client.post("/checkv2", raw, f"Rcpt: {name_of(at)}\r\n") for at, raw in enumerate(messages, first)]
-
-
 def microseconds_each(server: Filterd, messages: Sequence[bytes], first: int) -> float:
+    """Each message is for the next person."""
     before = usage.cpu_seconds(server.processes())
-    check(server, messages, first)
+    for number, raw in enumerate(messages, first):
+        server.client.post("/checkv2", raw, f"Rcpt: {name_of(number)}\r\n")
     server.settle()
     return 1e6 * (usage.cpu_seconds(server.processes()) - before) / len(messages)
 
@@ -108,18 +105,23 @@ def cost_rows(servers: Sequence[Filterd], stream: Sequence[Mail]) -> list[Row]:
     ]
 
 
-def outage_row(server: Filterd, without_people: Filterd, stream: Sequence[Mail]) -> Row:
-    def actions(each: Filterd) -> list[str]:
-        return [json.loads(reply)["action"] for reply in check(each, messages)]
+def outage_row(server: Filterd, stream: Sequence[Mail]) -> Row:
+    """One more person junks some ham, so that their verdicts are not the site's."""
 
+    def actions(recipient: str) -> list[str]:
+        return [json.loads(server.client.post("/checkv2", raw, f"Rcpt: {recipient}\r\n"))["action"] for raw in messages]
+
+    for mail in [mail for mail in stream if mail.label != SPAM][:JUNKED]:
+        server.report(mail._replace(label=SPAM), PERSON)
+    server.settle()
     messages = unseen(stream)
-    sites, own = actions(without_people), actions(server)
+    sites, own = actions("colleague@example.org"), actions(PERSON)
     with suspended(server.redis()):
-        meanwhile = actions(server)
+        meanwhile = actions(PERSON)
     same = sum(map(str.__eq__, own, meanwhile))
     return {
         "Messages": f"{len(messages):,}",
-        "The person's action is not the site's": sum(map(str.__ne__, own, sites)),
+        "The person's action is not the site's": f"{sum(map(str.__ne__, own, sites)):,}",
         "The same action with Redis stopped": f"{same:,}",
         **target("all", same == len(messages)),
     }
@@ -132,7 +134,7 @@ def main() -> None:
         for server in nobody, everyone:
             server.learn_in_bulk(lessons)
         print_table(cost_rows([nobody, everyone], later))
-        print_table([outage_row(everyone, nobody, later)])
+        print_table([outage_row(everyone, later)])
 
 
 if __name__ == "__main__":
