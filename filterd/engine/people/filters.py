@@ -35,9 +35,9 @@ class PersonalFilters:
     def __init__(self, store: Store, config: Config) -> None:
         self._store, self._stored = store, PeopleStore(store)
         self._config, self._recipe = config, recipe_for(config.classifiers.spam)
-        self._maker, self._change = EntryMaker(b"", ""), 0
+        self._maker, self._change = EntryMaker(NO_KEY, ""), 0
         self._rows: dict[str, bytes] = {}
-        self._syncing = asyncio.Lock()
+        self._syncing, self._writing = asyncio.Lock(), asyncio.Lock()
 
     def names(self, name: str) -> list[str]:
         """Those under which a recipient's or an author's entries may stand. Every other method takes any of them."""
@@ -55,6 +55,7 @@ class PersonalFilters:
     async def sync(self) -> None:
         async with self._syncing:
             key, change = await self._stored.version()
+            key = key or NO_KEY
             is_afresh = key != self._maker.key or change < self._change  # After a restore, or a failover.
             if not is_afresh and change == self._change:
                 return
@@ -72,7 +73,7 @@ class PersonalFilters:
         """They must be in the order of time."""
         by_person = defaultdict(list)
         for lesson, message in reports:
-            by_person[self.person(lesson.author)].append((lesson, message))
+            by_person[await self.home(lesson.author)].append((lesson, message))
 
         def add(own: Sequence[tuple[Lesson, Message]]) -> Change:
             def change(maker: EntryMaker, entries: Entries) -> Entries:
@@ -95,7 +96,7 @@ class PersonalFilters:
                 entries, maker.sent(sent.message.excerpt, recipients, sent.is_forward, author, time.time())
             )
 
-        await self.change({self.person(author): change})
+        await self.change({await self.home(author): change})
 
     async def remove(
         self, is_taken: Callable[[str, PersonalEntry], bool], people: Iterable[str] | None = None, dry_run: bool = False
@@ -121,14 +122,19 @@ class PersonalFilters:
             await self.change({person.name: _replace_with(person.entries) for person in some})
 
     def person(self, name: str) -> str:
-        """The name under which new entries are kept."""
         return self._config.people.person(name.removeprefix(SPAMD_AUTHORS))
+
+    async def home(self, name: str) -> str:
+        """The name under which new entries go: the login once it has any, so that all stay in the order of time."""
+        login = self.names(name)[-1]
+        return login if login in [each.name async for each in self._read([login])] else self.person(name)
 
     async def change(self, changes: Mapping[str, Change]) -> None:
         """Applies a function to the entries under each name. It may be called again, if another writer came first."""
         for names in batches(changes, PEOPLE_A_WRITE):
-            while not await self._try_change({name: changes[name] for name in names}):
-                pass
+            async with self._writing:  # Or this process's own writers would keep making each other try again.
+                while not await self._try_change({name: changes[name] for name in names}):
+                    pass
         if changes:
             await self.sync()
 

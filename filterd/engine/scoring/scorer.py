@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 from filterd.background import work_on
-from filterd.config.canonical import mail_address
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
 from filterd.counters import Counters
@@ -53,7 +52,7 @@ class Scorer:
         self._is_shadow = config.shadow
         self._reject_from = config.classifiers.spam.reject_threshold or config.classifiers.spam.spam_threshold
         self._people = people
-        self._names_of = lru_cache(4096)(lambda name: [mail_address(name), *people.names(name)] if name else [])
+        self._names_of = lru_cache(4096)(people.names)
         self._replicas = replicas
         self._counters = counters
         self._recorder = recorder
@@ -71,37 +70,28 @@ class Scorer:
         caller: str = "",
     ) -> Classification:
         """Without recipients, the verdicts are the `caller`'s. A classifier that is not loaded says `unscored`."""
-        people = self._names(envelope, caller)
+        people = [self._names_of(each) for each in envelope.recipients or (caller,)]
         site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
         tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
-        is_sure_spam = False
+        is_sure_spam, raw_score = False, None
         for name, classifier in usable.items():
-            anyone, *queries = self._queries(
-                name, Query(message, classifier.sample(tokens), (), threads.get(name)), envelope, [[], *people]
-            )
+            query = Query(message, classifier.sample(tokens), (), threads.get(name))
+            for_anyone, *queries = self._queries(name, query, envelope, [[], *people])
             verdict = _remembering(classifier)
-            before_own_filter = [verdict(query._replace(preference=None)) for query in queries]
-            site[name] = (
-                before_own_filter[0] if all(v == before_own_filter[0] for v in before_own_filter) else verdict(anyone)
-            )
-            for verdicts, query in zip(by_recipient, queries, strict=True):
-                verdicts[name] = verdict(query)
+            # A rule that names recipients makes even the site's verdict differ among them.
+            sites = [verdict(each._replace(preference=None)) for each in queries]
+            site[name] = sites[0] if sites.count(sites[0]) == len(sites) else verdict(for_anyone)
+            for verdicts, own in zip(by_recipient, queries, strict=True):
+                verdicts[name] = verdict(own)
             if name == SPAM:
-                is_sure_spam = all(map(self._is_sure_spam, before_own_filter))
-        labels, raw_score = {each[SPAM].label for each in by_recipient}, None
-        if SPAM in usable and labels == {site[SPAM].label} and not self._is_shadow:
-            raw_score = usable[SPAM].raw_score(site[SPAM])
+                labels = {each[SPAM].label for each in by_recipient}
+                is_sure_spam = labels == {SPAM} and all(map(self._is_sure_spam, sites))
+                if labels == {site[SPAM].label} and not self._is_shadow:
+                    raw_score = classifier.raw_score(site[SPAM])
         shared = shared_verdicts(by_recipient, site)
         return Classification(
-            message.id,
-            message.excerpt,
-            envelope,
-            site,
-            by_recipient,
-            shared,
-            raw_score,
-            is_sure_spam and labels == {SPAM},
+            message.id, message.excerpt, envelope, site, by_recipient, shared, raw_score, is_sure_spam
         )
 
     async def query(self, name: str, message: Message, sample: Sample, envelope: Envelope, person: str) -> Query:
@@ -145,9 +135,6 @@ class Scorer:
         fired = self._replicas[name].rulebook.fired_for(query.message.excerpt, envelope, people)
         own = self._people.preferences(query.message, query.sample, people) if name == SPAM else [None] * len(people)
         return [query._replace(rules=rules, preference=its) for rules, its in zip(fired, own, strict=True)]
-
-    def _names(self, envelope: Envelope, caller: str) -> list[Sequence[str]]:
-        return [self._names_of(each) for each in envelope.recipients or (caller,)]
 
     def _is_sure_spam(self, verdict: Verdict) -> bool:
         return verdict.label == SPAM and (bool(verdict.reason) or verdict.probabilities[SPAM] >= self._reject_from)
