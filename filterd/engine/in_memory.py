@@ -61,32 +61,28 @@ class InMemoryClassifier:
 
     def classify(self, message: Message, recipient: str | None = None) -> tuple[Verdict, Floats]:
         rules = self.rulebook.fired(message.excerpt, Envelope()) if self.rulebook else ()
-        query = Query(message, self.read(message.excerpt), rules)
+        lone = self.classifier.lone_reports(message.excerpt)
+        query = Query(message, self.read(message.excerpt), rules, lone_reports=lone)
         verdict = site = verdict_of(self.classifier, query)
         if rows := self._personal_rows.get(recipient or ""):
-            query = query._replace(preference=preference(rows, self._maker.traits(message, query.sample)))
-            verdict = verdict_of(self.classifier, query) if query.preference else site
+            own = preference(rows, self._maker.traits(message, query.sample))
+            is_reporter = lone and lone.are_by([str(recipient).casefold()])
+            if own or is_reporter:
+                query = query._replace(preference=own, lone_reports=None if is_reporter else lone)
+                verdict = verdict_of(self.classifier, query)
         if recipient is not None:
-            self._deliver(message, site if site.label == verdict.label else verdict, recipient)
+            self._deliver(message, site if verdict.reason and site.label == verdict.label else verdict, recipient)
         with np.errstate(divide="ignore"):
             return verdict, np.log(list(verdict.probabilities.values()))
 
     def learn(self, label: str, message: Message, reporter: str | None = None) -> None:
-        id, classifier = message.id, self.classifier
-        if reporter and isinstance(classifier.config, SpamConfig):
-            report = self._maker.report(message, self.read(message.excerpt), label == SPAM, reporter, self._clock)
+        if self._note(label, message, reporter or ADMIN, "report" if reporter else "ruling"):
+            self._count(label, message.id)
+        if reporter and isinstance(self.classifier.config, SpamConfig):
+            sample = self.read(message.excerpt)
+            report = self._maker.report(message, sample, label == SPAM, reporter, self._clock, self.classifier)
             entries = self._personal[reporter] = with_report(self._personal.get(reporter, []), report)
             self._personal_rows[reporter] = pack_rows(each.row for each in entries)
-        if not self._note(label, message, reporter or ADMIN, "report" if reporter else "ruling"):
-            return
-        sample = self._samples[id]
-        self._contradictions += classifier.is_contradicted(sample, label)
-        counted = classifier.counts_for(id, sample, self._lessons[id])
-        if increment := classifier.increments.get(id):
-            classifier.uncount(id, Counted(sample.slots, increment))
-        classifier.count(id, counted)
-        if has_doubled(classifier.sizes, classifier.generation):
-            self.refit()
 
     def learn_all(self, lessons: Iterable[tuple[str, Message]]) -> None:
         for label, message in lessons:
@@ -135,6 +131,16 @@ class InMemoryClassifier:
         if not before:
             self._samples[message.id] = self.read(message.excerpt)
         return lesson != before
+
+    def _count(self, label: str, id: str) -> None:
+        classifier, sample = self.classifier, self._samples[id]
+        self._contradictions += classifier.is_contradicted(sample, label)
+        counted = classifier.counts_for(id, sample, self._lessons[id])
+        if increment := classifier.increments.get(id):
+            classifier.uncount(id, Counted(sample.slots, increment))
+        classifier.count(id, counted)
+        if has_doubled(classifier.sizes, classifier.generation):
+            self.refit()
 
     def _deliver(self, message: Message, verdict: Verdict, recipient: str) -> None:
         """A repeat is not pooled again, but it counts towards the time that earlier mail has had to settle."""

@@ -32,10 +32,14 @@ _MAX_COUNTS = 12_000_000
 
 
 class Sample(NamedTuple):
-    """A message as the model reads it: its slots, field after field, and how many each field has."""
+    """A message as the model reads it: its slots, field after field, and how many each field has.
+
+    A lesson's `source` is a digest of its list, or else of its sender. It is 0 where that is unknown or not needed.
+    """
 
     slots: NDArray[np.uint32]
     sizes: NDArray[np.intp]
+    source: int = 0
 
     def distinct(self) -> NDArray[np.uint32]:
         """The slots that a lesson counts, ascending. Tokens of two fields may share one."""
@@ -61,6 +65,13 @@ class Increment(NamedTuple):
     @property
     def surprise(self) -> float:
         return self.mass / _MASS_UNIT
+
+
+class Excess(NamedTuple):
+    """Counts of spam to score one message without: `steps` in each of its slots, and `mass` in the total."""
+
+    steps: Floats32
+    mass: int
 
 
 class Weights(NamedTuple):
@@ -116,15 +127,15 @@ class NaiveBayes:
         other.guesses = guesses
         return other
 
-    def scores(self, sample: Sample) -> Floats:
+    def scores(self, sample: Sample, without: Excess | None = None) -> Floats:
         """A logit for each label."""
-        sums, scales = _field_sums_and_scales(self._log_ratios(sample.slots), sample.sizes)
+        sums, scales = _field_sums_and_scales(self._log_ratios(sample.slots, without), sample.sizes)
         scores: Floats = sums.dot(scales * self.weights.fields) + self.weights.bias
         return scores
 
-    def evidence(self, sample: Sample) -> Floats:
+    def evidence(self, sample: Sample, without: Excess | None = None) -> Floats:
         """e(f, k): what each field says for each label, before it is weighted. The shape is (labels, fields)."""
-        sums, scales = _field_sums_and_scales(self._log_ratios(sample.slots), sample.sizes)
+        sums, scales = _field_sums_and_scales(self._log_ratios(sample.slots, without), sample.sizes)
         return sums * scales
 
     def token_scores(self, sample: Sample) -> Floats:
@@ -175,14 +186,17 @@ class NaiveBayes:
         masses: list[float] = (self.counts[-1] if self.guesses is None else self.counts[-1] + self.guesses[-1]).tolist()
         return masses
 
-    def _log_ratios(self, slots: NDArray[np.uint32]) -> Floats32:
+    def _log_ratios(self, slots: NDArray[np.uint32], without: Excess | None = None) -> Floats32:
         """ℓ(t, k): the log of each token's rate under a label over its rate under the others: (labels, slots + 1).
 
         The extra column is 0. `reduceat` needs it as the start of an empty last field.
         """
         masses = self._masses()
-        labels, reference = len(masses), _reference_mass(masses) + _PRIOR_MASS
         counts = self.counts.take(slots, axis=0).astype(np.float32)
+        if without:
+            counts[:, 1] -= np.minimum(counts[:, 1], without.steps)
+            masses[1] = max(0, masses[1] - without.mass)
+        labels, reference = len(masses), _reference_mass(masses) + _PRIOR_MASS
         if self.guesses is not None:
             counts += self.guesses.take(slots, axis=0)
         rates = np.zeros((labels, len(slots) + 1), np.float32)

@@ -33,13 +33,18 @@ class Report(NamedTuple):
 class Claims(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """The labels given to one reported message: each author's latest report, and any label from an admin.
 
-    `log_odds` is the model's last score of the message, with the message's own counts left out.
+    `log_odds` is the model's last score of the message, with the message's own counts left out. A report that
+    counts as spam also has its message's `source`, and the `marks` of its slots if it added to them. `users` are
+    the people behind a report of spam by an author that many share.
     """
 
     reports: dict[str, Report]
     admin_label: int | None = None
     is_ruling: bool = False
     log_odds: float = 0
+    users: tuple[str, ...] = ()
+    source: int = 0
+    marks: bytes = b""
 
     @property
     def admin_decides(self) -> bool:
@@ -134,6 +139,11 @@ def _entries_of(id: str, claims: Claims | None) -> Iterator[tuple[Reporter, _Ent
     for author, (label, time) in claims.reports.items():
         others = NEWCOMER_LOG_ODDS * (votes - sign(label))
         yield (author, label), _Entry(time, id, float(sigmoid(sign(label) * (log_odds + others))))
+
+
+def may_be_one(name: str, other: str) -> bool:
+    """A login and an address that differ only by the domain must not count as two people who agree."""
+    return name in (other, other.partition("@")[0]) or other == name.partition("@")[0]
 
 
 def sign(label: int) -> int:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from filterd.model.arrays import Floats, sigmoid, softmax
 from filterd.model.bayes import Increment, NaiveBayes, Sample, Weights, initial_weights
 from filterd.model.belief import Claims, Reputations, sign
+from filterd.model.lone_reports import marks_of
 
 # Precisions of the Gaussian priors, which hold the weights near their initial values until the lessons say otherwise.
 WEIGHT_PRECISION = 4.0
@@ -71,7 +72,7 @@ def fit(
             belief = float(sigmoid(sign(label) * spam_log_odds(evidence) + MISFILED_LOG_ODDS))
             increment = model.increment_for(evidence, tokens, label, belief)
         else:
-            increment = increment_of(model, reputations, evidence, tokens, label, claims.get(at))
+            increment = increment_of(model, reputations, evidence, sample, label, claims.get(at))
         model.add(sample.slots, increment)
         reputations.add(str(at), increment.claims)
         if at >= first:
@@ -97,13 +98,16 @@ def fit(
 
 
 def increment_of(
-    model: NaiveBayes, reputations: Reputations, evidence: Floats, tokens: int, label: int, claims: Claims | None
+    model: NaiveBayes, reputations: Reputations, evidence: Floats, sample: Sample, label: int, claims: Claims | None
 ) -> Increment:
     """What a lesson adds to a model that does not hold it. If it has `claims`, they decide its label."""
     if not claims:
-        return model.increment_for(evidence, tokens, label)
+        return model.increment_for(evidence, len(sample.slots), label)
     claims = replace(claims, log_odds=round(spam_log_odds(evidence), 2))
-    return model.increment_for(evidence, tokens, *reputations.believe(claims))._replace(claims=claims)
+    increment = model.increment_for(evidence, len(sample.slots), *reputations.believe(claims))
+    if sample.source and increment.label and claims.admin_label != increment.label:
+        claims = replace(claims, source=sample.source, marks=marks_of(sample) if increment.step else b"")
+    return increment._replace(claims=claims)
 
 
 def spam_log_odds(evidence: Floats) -> float:

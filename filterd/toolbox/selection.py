@@ -51,9 +51,9 @@ def best_slots(train: Lessons, read: Callable[[Excerpt], Sample], limit: int) ->
     is_chosen = np.bincount(chosen, minlength=max(chosen, default=0) + 2).astype(bool)
 
     def read_chosen(excerpt: Excerpt) -> Sample:
-        slots, sizes = read(excerpt)
+        slots, sizes, source = read(excerpt)
         kept = is_chosen.take(slots, mode="clip")
-        return Sample(slots[kept], np.bincount(np.arange(len(sizes)).repeat(sizes)[kept], minlength=len(sizes)))
+        return Sample(slots[kept], np.bincount(np.arange(len(sizes)).repeat(sizes)[kept], minlength=len(sizes)), source)
 
     return read_chosen
 

@@ -76,7 +76,7 @@ async def assert_consistent(engine, name="spam"):
     total = np.zeros_like(loaded.bayes.counts)
     for id, (label, mass, step, claims) in increments.items():
         [entry] = await ledger.entries([id])
-        assert (claims and replace(claims, log_odds=0)) == claims_of(entry.lesson, loaded.recipe)
+        assert (claims and replace(claims, log_odds=0, source=0, marks=b"")) == claims_of(entry.lesson, loaded.recipe)
         assert claims or loaded.recipe.labels[label] == entry.lesson.label
         total[sample_of(unpack_excerpt(entry.packed_excerpt), loaded.recipe).distinct(), label] += step
         total[-1, label] += mass

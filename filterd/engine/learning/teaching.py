@@ -69,7 +69,8 @@ class Teacher:
         """Counts the lesson at once. A report of spam or ham also enters its author's own filter."""
         [outcome] = await self._learn([(label, message)], author, rank, how, at_once=True)
         if rank == "report" and self.replica.name == SPAM:
-            await self._people.add_reports([(self._lesson(label, message, author, rank), message)])
+            report = self._lesson(label, message, author, rank), message
+            await self._people.add_reports([report], await self.replica.sync())
         return outcome
 
     async def learn_if_untaught(self, label: str, message: Message, author: str) -> None:
@@ -148,7 +149,7 @@ class Teacher:
             for report in _reports(reported[id])
             if not self._is_sent_mail(report, messages[id])
         ]
-        await self._people.add_reports(sorted(reports, key=lambda each: each[0].time))
+        await self._people.add_reports(sorted(reports, key=lambda each: each[0].time), await self.replica.sync())
 
     async def refit_if_outdated(self) -> None:
         """After a change of configuration or release. A command calls it, since no trainer may be running."""

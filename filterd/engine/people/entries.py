@@ -10,6 +10,7 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from filterd.config.canonical import mailbox
+from filterd.engine.scoring.classifier import Classifier
 from filterd.engine.scoring.routing import MESSAGE_ID
 from filterd.features.presets import PRESETS
 from filterd.mail.message import Envelope, Excerpt, Message
@@ -51,20 +52,32 @@ class EntryMaker:
         return Traits(
             senders=self.senders(sender),
             is_proven=cache(lambda: bool(proven_sender(excerpt, self._authserv_id, accepts_dkim=True))),
-            list=self.digest(_list_id(excerpt)),
+            list=self.digest(_list_id(excerpt.header("list-id"))),
             id=self.digest(message.id),
             fingerprint=fingerprint(chosen_slots(sample, _IS_CONTENT)),
             parents=[self.digest(id) for id in (*parents[:1], *parents[-4:])],
             is_from_list=f"<mailto:{sender}>" in excerpt.header("list-post").lower(),
         )
 
-    def report(self, message: Message, sample: Sample, is_spam: bool, author: str, time: float) -> PersonalEntry:
-        traits, sender = self.traits(message, sample), _sender(message.excerpt)
+    def report(
+        self, message: Message, sample: Sample, is_spam: bool, author: str, time: float, site: Classifier | None = None
+    ) -> PersonalEntry:
+        """It says nothing of its list if the `site` takes it for a spam that merely came that way."""
+        excerpt = message.excerpt
+        traits, sender, list_id = self.traits(message, sample), _sender(excerpt), _list_id(excerpt.header("list-id"))
+        if is_spam and list_id and site and site.is_stray_spam(excerpt):
+            list_id = ""
         row = Row(
-            Kind.REPORT, is_spam, traits.is_proven(), self.digest(sender), traits.list, traits.id, traits.fingerprint
+            Kind.REPORT,
+            is_spam,
+            traits.is_proven(),
+            self.digest(sender),
+            self.digest(list_id),
+            traits.id,
+            traits.fingerprint,
         )
         shown = "" if is_spam and traits.is_from_list else sender
-        return PersonalEntry(row, author, time, message.id, shown, _list_id(message.excerpt))
+        return PersonalEntry(row, author, time, message.id, shown, list_id)
 
     def listed(self, sender: str, is_spam: bool, author: str, time: float) -> PersonalEntry:
         return PersonalEntry(Row(Kind.LISTED, is_spam, True, self.digest(sender)), author, time, sender=sender)
@@ -119,6 +132,6 @@ def _sender(excerpt: Excerpt) -> str:
     return next(map(mailbox, claimed_senders(excerpt, Envelope())), "")
 
 
-def _list_id(excerpt: Excerpt) -> str:
-    header = excerpt.header("list-id").lower()
+def _list_id(header: str) -> str:
+    header = header.lower()
     return "".join([header[:255], *_LIST_ID.findall(header)][-1].split())

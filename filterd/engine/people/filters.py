@@ -12,7 +12,7 @@ from functools import partial
 from filterd.config.schema import Config
 from filterd.config.values import SPAM
 from filterd.engine.people.entries import EntryMaker, with_report, with_sent
-from filterd.engine.scoring.classifier import recipe_for, sample_of
+from filterd.engine.scoring.classifier import Classifier, recipe_for, sample_of
 from filterd.errors import FrozenError
 from filterd.mail.message import Message
 from filterd.mail.reports import SentMail
@@ -69,7 +69,7 @@ class PersonalFilters:
         maker = EntryMaker((await self._stored.version()).key or NO_KEY, self._config.authserv_id)
         return maker, [entry async for person in self._read([name]) for entry in person.entries]
 
-    async def add_reports(self, reports: Iterable[tuple[Lesson, Message]]) -> None:
+    async def add_reports(self, reports: Iterable[tuple[Lesson, Message]], site: Classifier) -> None:
         """They must be in the order of time."""
         by_person = defaultdict(list)
         for lesson, message in reports:
@@ -79,7 +79,7 @@ class PersonalFilters:
             def change(maker: EntryMaker, entries: Entries) -> Entries:
                 for lesson, message in own:
                     sample = sample_of(message.excerpt, self._recipe)
-                    entry = maker.report(message, sample, lesson.label == SPAM, lesson.author, lesson.time)
+                    entry = maker.report(message, sample, lesson.label == SPAM, lesson.author, lesson.time, site)
                     entries = with_report(entries, entry)
                 return entries
 

@@ -5,30 +5,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import log
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
 from filterd.config.values import HAM, SPAM
-from filterd.engine.scoring.verdict import Verdict, logit
+from filterd.engine.scoring.verdict import Verdict, decide, logit
 from filterd.features.presets import PRESETS
 from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
 from filterd.mail.message import Excerpt, Message
 from filterd.model.arrays import softmax
 from filterd.model.bayes import Increment, NaiveBayes, Sample, initial_weights, slot_bits
-from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, sign
+from filterd.model.belief import NEWCOMER_LOG_ODDS, Claims, Report, Reputations, may_be_one, sign
 from filterd.model.fitting import increment_of, spam_log_odds
+from filterd.model.lone_reports import SourceReports
 from filterd.model.personal import Preference
 from filterd.model.router_gibbs.layer import Layer
 from filterd.model.spam_gibbs.state import Guesses
+from filterd.names import SPAMD_AUTHORS
 from filterd.rules.rulebook import Rule
 from filterd.store.counts import Counted, Fitness, Generation, Recipe
-from filterd.store.history import ThreadLabel
+from filterd.store.history import ThreadLabel, from_address
 from filterd.store.ledger import Lesson
 from filterd.store.verdicts import LEAST_CHANCE
 
 FITNESS_SAMPLE = 400
+MAX_CHANCE_OF_USUAL_MAIL = 0.2
 
 
 def recipe_for(config: ClassifierConfig) -> Recipe:
@@ -44,7 +48,13 @@ def first_generation(config: ClassifierConfig) -> Generation:
 
 
 def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
-    return Sample(*TokenSet(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits))
+    return Sample(*TokenSet(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits), source_of(excerpt))
+
+
+def source_of(excerpt: Excerpt) -> int:
+    """It needs no proof: a forger gains only about the score that the message had before the reports."""
+    source = excerpt.header("list-id").rpartition("<")[2] or from_address(excerpt)
+    return crc32(source.lower().encode(errors="replace"))
 
 
 def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
@@ -53,27 +63,23 @@ def claims_of(lesson: Lesson, recipe: Recipe) -> Claims | None:
         return None
     lessons, reports = (lesson, *lesson.replaced), dict[str, Report]()
     for each in lessons:
-        if each.rank == "report" and not any(_may_be_one(each.reporter, other) for other in reports):
+        if each.rank == "report" and not any(may_be_one(each.reporter, other) for other in reports):
             reports[each.reporter] = Report(recipe.labels.index(each.label), each.time)
     if not reports:
         return None
+    users = tuple(each.person for each in lessons if (each.reporter, each.label) == (SPAMD_AUTHORS, SPAM))
     for admins in (each for each in lessons if each.rank != "report"):
         label = recipe.labels.index(admins.label)
         # A label from a folder is ignored if it contradicts an earlier report.
         if admins.rank == "ruling" or all(said == label or time >= admins.time for said, time in reports.values()):
-            return Claims(reports, label, admins.rank == "ruling")
-    return Claims(reports)
-
-
-def _may_be_one(name: str, other: str) -> bool:
-    """A login and an address that differ only by the domain must not count as two people who agree."""
-    return name in (other, other.partition("@")[0]) or other == name.partition("@")[0]
+            return Claims(reports, label, admins.rank == "ruling", users=users)
+    return Claims(reports, users=users)
 
 
 class Query(NamedTuple):
     """A message as one classifier sees it: its slots, the rules that it fires, and its thread's label.
 
-    For one recipient, it also has what their own filter says.
+    For one recipient, it also has what their own filter says. It is scored without any `lone_reports`.
     """
 
     message: Message
@@ -81,6 +87,7 @@ class Query(NamedTuple):
     rules: Sequence[Rule] = ()
     thread: ThreadLabel | None = None
     preference: Preference | None = None
+    lone_reports: SourceReports | None = None
 
 
 class Classifier:
@@ -100,6 +107,7 @@ class Classifier:
         self.sizes: Counter[str] = Counter()
         self.increments: dict[str, Increment] = {}
         self.reputations = Reputations()
+        self._by_source: dict[int, SourceReports] = {}
         self.use_guesses(None)
 
     def use_guesses(self, guesses: Guesses | None) -> None:
@@ -144,6 +152,24 @@ class Classifier:
             scores[1] += logit(self.config.prior)
         return scores
 
+    def lone_reports(self, excerpt: Excerpt) -> SourceReports | None:
+        """The reports of spam against the message's list or sender, if they are all one person's."""
+        reports = self._by_source.get(source_of(excerpt)) if self._by_source else None
+        return reports if reports and reports.is_lone() else None
+
+    def is_stray_spam(self, excerpt: Excerpt) -> bool:
+        """Whether a junked post seems to be spam that came through its list, rather than the list's usual mail.
+
+        Reports against the list are left out, or the first would make each later post look like spam.
+        """
+        if self.recipe.feature_version != FEATURE_VERSION:
+            return True
+        sample = sample_of(excerpt, self.recipe)
+        reports = self._by_source.get(sample.source)
+        scores = self.bayes.scores(sample, reports.excess(sample) if reports else None)
+        verdict = decide(self.config, self.recipe.labels, scores, self.sizes)
+        return not verdict.reason and verdict.probabilities[SPAM] > MAX_CHANCE_OF_USUAL_MAIL
+
     def fitness(self, lessons: Mapping[str, tuple[str, Sample]], with_guesses: bool = True) -> Fitness:
         """The error on some lessons, given as labels and samples by id. Each is scored without its own counts."""
         wrong = bits = 0.0
@@ -159,9 +185,7 @@ class Classifier:
         """What a lesson would add to the counts now, in place of any that the message has."""
         label, claims = self.recipe.labels.index(lesson.label), claims_of(lesson, self.recipe)
         with self.leaving_out(id, sample):
-            increment = increment_of(
-                self.bayes, self.reputations, self.bayes.evidence(sample), len(sample.slots), label, claims
-            )
+            increment = increment_of(self.bayes, self.reputations, self.bayes.evidence(sample), sample, label, claims)
         slots = sample.distinct()
         return Counted(slots if increment.step else slots[:0], increment)
 
@@ -195,7 +219,13 @@ class Classifier:
         if before := self.increments.pop(id, None):
             self.sizes[self.recipe.labels[before.label]] -= 1
             self.reputations.remove(id, before.claims)
+            if source := before.claims and before.claims.source:
+                self._by_source[source].remove(id, before)
+                if not self._by_source[source]:
+                    del self._by_source[source]
         if increment:
             self.increments[id] = increment
             self.sizes[self.recipe.labels[increment.label]] += 1
             self.reputations.add(id, increment.claims)
+            if source := increment.claims and increment.claims.source:
+                self._by_source.setdefault(source, SourceReports()).add(id, increment)

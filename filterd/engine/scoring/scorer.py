@@ -77,18 +77,20 @@ class Scorer:
         is_sure_spam, raw_score = False, None
         for name, classifier in usable.items():
             query = Query(message, classifier.sample(tokens), (), threads.get(name))
-            for_anyone, *queries = self._queries(name, query, envelope, [[], *people])
+            for_anyone, *queries = self._queries(name, query, envelope, [[], *people], caller)
             verdict = _remembering(classifier)
             # A rule that names recipients makes even the site's verdict differ among them.
-            sites = [verdict(each._replace(preference=None)) for each in queries]
+            sites = [verdict(each._replace(preference=None, lone_reports=for_anyone.lone_reports)) for each in queries]
             site[name] = sites[0] if sites.count(sites[0]) == len(sites) else verdict(for_anyone)
             for verdicts, own in zip(by_recipient, queries, strict=True):
                 verdicts[name] = verdict(own)
             if name == SPAM:
                 labels = {each[SPAM].label for each in by_recipient}
                 is_sure_spam = labels == {SPAM} and all(map(self._is_sure_spam, sites))
-                if labels == {site[SPAM].label} and not self._is_shadow:
-                    raw_score = classifier.raw_score(site[SPAM])
+                first = by_recipient[0][SPAM]
+                seen = first if not first.reason and all(each[SPAM] == first for each in by_recipient) else site[SPAM]
+                if labels == {seen.label} and not self._is_shadow:
+                    raw_score = classifier.raw_score(seen)
         shared = shared_verdicts(by_recipient, site)
         return Classification(
             message.id, message.excerpt, envelope, site, by_recipient, shared, raw_score, is_sure_spam
@@ -131,10 +133,20 @@ class Scorer:
                     return await self._recorder.history.thread_labels(message.id, keys, names)
         return {}
 
-    def _queries(self, name: str, query: Query, envelope: Envelope, people: Sequence[Sequence[str]]) -> list[Query]:
+    def _queries(
+        self, name: str, query: Query, envelope: Envelope, people: Sequence[Sequence[str]], caller: str = ""
+    ) -> list[Query]:
         fired = self._replicas[name].rulebook.fired_for(query.message.excerpt, envelope, people)
         own = self._people.preferences(query.message, query.sample, people) if name == SPAM else [None] * len(people)
-        return [query._replace(rules=rules, preference=its) for rules, its in zip(fired, own, strict=True)]
+        lone = classifier.lone_reports(query.message.excerpt) if (classifier := self.usable(name)) else None
+        # A whole system may report through one token, so the caller's reports count for each of its recipients.
+        spared = [
+            None if lone and names and lone.are_by([*names, *self._names_of(caller)]) else lone for names in people
+        ]
+        return [
+            query._replace(rules=rules, preference=its, lone_reports=reports)
+            for rules, its, reports in zip(fired, own, spared, strict=True)
+        ]
 
     def _is_sure_spam(self, verdict: Verdict) -> bool:
         return verdict.label == SPAM and (bool(verdict.reason) or verdict.probabilities[SPAM] >= self._reject_from)
@@ -144,11 +156,11 @@ class Scorer:
 
 
 def _remembering(classifier: Classifier) -> Callable[[Query], Verdict]:
-    """Scores one message, once for all the recipients to whom the same rules and preference apply."""
+    """Scores one message, once for all the recipients to whom the same rules, preference and reports apply."""
     known: dict[object, Verdict] = {}
 
     def verdict(query: Query) -> Verdict:
-        if (key := (query.rules, query.preference)) not in known:
+        if (key := (query.rules, query.preference, query.lone_reports)) not in known:
             known[key] = verdict_of(classifier, query)
         return known[key]
 

@@ -30,6 +30,17 @@ def from_pool(classifier: Classifier, query: Query, so_far: Floats) -> Floats | 
     return classifier.layer.combine(query.sample, so_far) - so_far if classifier.layer else None
 
 
+def from_lone_reports(classifier: Classifier, query: Query, _: Floats) -> Floats | None:
+    """Takes back what one person alone has taught against this sender or list, whose other readers may want its mail.
+
+    The reports still count against all other mail, and against this mail for their author or once a second agrees.
+    """
+    if not query.lone_reports:
+        return None
+    bayes, sample = classifier.bayes, query.sample
+    return bayes.scores(sample, query.lone_reports.excess(sample)) - bayes.scores(sample)
+
+
 def from_rules(classifier: Classifier, query: Query, _: Floats) -> Floats | None:
     if not (weighted := [(rule.label, rule.weight) for rule in query.rules if rule.weight]):
         return None
@@ -44,7 +55,13 @@ def from_person(_: Classifier, query: Query, so_far: Floats) -> Floats | None:
     return np.array([0, towards * max(0, PERSONAL_LOG_ODDS - towards * (so_far[1] - so_far[0]))])
 
 
-SIGNALS: dict[str, Signal] = {"lessons": from_lessons, "pool": from_pool, "rules": from_rules, "personal": from_person}
+SIGNALS: dict[str, Signal] = {
+    "lessons": from_lessons,
+    "pool": from_pool,
+    "lone reports": from_lone_reports,
+    "rules": from_rules,
+    "personal": from_person,
+}
 
 
 def score(classifier: Classifier, query: Query) -> tuple[Floats, dict[str, Floats]]:
