@@ -5,6 +5,7 @@ It sees digests alone. A person's rows are in the order of time, and each takes 
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import IntEnum
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ MAX_DIFFERING = 9
 MIN_TOKENS = 12  # Texts that are shorter are alike by chance.
 
 _MULTIPLIERS = np.array([pow(0x9E3779B1, n, 1 << 32) for n in range(1, 33)], np.uint32)[:, None]
-_PLACES = np.arange(0, 64, 2, dtype=np.uint64)
+_PLACE_VALUES = 1 << np.arange(0, 64, 2, dtype=np.uint64)
 _LOW_BITS = 0x5555555555555555
 _PACKED = np.dtype([("flags", "u1"), ("sender", "<u4"), ("list", "<u4"), ("id", "<u4"), ("fingerprint", "<u8")])
 
@@ -67,8 +68,8 @@ class Preference(NamedTuple):
 def fingerprint(slots: NDArray[np.uint32]) -> int:
     if len(slots) < MIN_TOKENS:
         return 0
-    minima = (_MULTIPLIERS * (slots + 1)).min(1)
-    return int(((minima >> 12 & 3).astype(np.uint64) << _PLACES).sum())
+    minima = np.minimum.reduce(_MULTIPLIERS * (slots + 1), 1)
+    return int(_PLACE_VALUES.dot(minima >> 12 & 3))
 
 
 def pack_rows(rows: Iterable[Row]) -> bytes:
@@ -77,10 +78,11 @@ def pack_rows(rows: Iterable[Row]) -> bytes:
 
 def preference(packed_rows: bytes, message: Traits) -> Preference | None:
     """The first that applies: the message, a near copy from its sender, its sender or list, any other near copy."""
-    rows = _related(np.frombuffer(packed_rows, _PACKED), message)
+    rows = _related(packed_rows, message)
     if not rows:
         return None
-    is_proven, sender = message.is_proven(), message.senders[0] if message.senders else None
+    sender = message.senders[0] if message.senders else None
+    is_proven = any(row.sender in message.senders for row in rows) and message.is_proven()
     # Junking a forgery must not harm the real sender's mail.
     rows = [row for row in rows if not (is_proven and row.sender == sender and row.is_spam and not row.is_proven)]
     # A phish can copy the words of proven mail, so those are trusted only with the same proof.
@@ -95,23 +97,36 @@ def preference(packed_rows: bytes, message: Traits) -> Preference | None:
     return Preference((from_sender or copies)[0].is_spam, "near copy") if copies else None
 
 
-def _related(table: NDArray[np.void], message: Traits) -> list[Row]:
-    """The rows that share anything with the message, the latest first."""
-    is_related = (table["id"] == message.id) | _is_near(table["fingerprint"], message.fingerprint)
-    for sender in message.senders:
-        is_related |= table["sender"] == sender
+def _related(packed_rows: bytes, message: Traits) -> list[Row]:
+    """The rows that may decide the message, the latest first. Every message pays for this, and few have any."""
+    table = np.frombuffer(packed_rows, _PACKED)
+    places = _places(table["id"], [message.id]) + _places(table["sender"], message.senders)
+    if message.fingerprint:
+        different = table["fingerprint"] ^ message.fingerprint
+        places += (np.bitwise_count((different | different >> 1) & _LOW_BITS) <= MAX_DIFFERING).nonzero()[0].tolist()
     if message.list:
-        is_related |= table["list"] == message.list
-    found = table[is_related][::-1].tolist()
+        flags, known = packed_rows[:: _PACKED.itemsize], set(places)
+        others = (at for at in _places(table["list"], [message.list]) if at not in known)
+        # Of the list's other rows only the latest reports count, and by themselves only if all are of spam.
+        latest = list(islice((at for at in others if flags[at] >> 2 == Kind.REPORT), REPORTS_TO_JUNK_A_LIST))
+        if places or sum(bool(flags[at] & 2) for at in latest) == REPORTS_TO_JUNK_A_LIST:
+            places += latest
+    found = [table.item(at) for at in sorted(set(places), reverse=True)]
     return [Row(Kind(flags >> 2), bool(flags & 2), bool(flags & 1), *digests) for flags, *digests in found]
 
 
-def _is_near(fingerprints: NDArray[np.uint64] | int, other: int) -> NDArray[np.bool_] | bool:
-    if not other:
-        return False
-    different = np.bitwise_xor(fingerprints, np.uint64(other), dtype=np.uint64)
-    is_near: NDArray[np.bool_] = np.bitwise_count((different | different >> 1) & _LOW_BITS) <= MAX_DIFFERING
-    return is_near
+def _places(column: NDArray[np.uint32], digests: Iterable[int]) -> list[int]:
+    """Where each digest stands, from the end. Most are absent, which a search of bytes tells sooner than NumPy."""
+    packed, places = column.tobytes(), []
+    for digest in digests:
+        if digest.to_bytes(4, "little") in packed:
+            places += (column == digest).nonzero()[0][::-1].tolist()
+    return places
+
+
+def _is_near(fingerprint: int, other: int) -> bool:
+    different = fingerprint ^ other
+    return bool(other) and ((different | different >> 1) & _LOW_BITS).bit_count() <= MAX_DIFFERING
 
 
 def _by_sender_or_list(rows: Sequence[Row], message: Traits, is_proven: bool) -> Preference | None:

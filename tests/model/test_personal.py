@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +22,20 @@ def test_junking_unproven_mail_never_changes_what_proven_mail_of_that_sender_get
     message = Traits([1], lambda: True, list=1, id=1, fingerprint=7)
     junked = [Row(Kind.REPORT, True, False, 1, *each, 7) for each in forgeries]
     assert preference(pack_rows(rows + junked), message) == preference(pack_rows(rows), message)
+
+
+prints = st.sampled_from([0, 1, 2**64 - 1])
+any_row = st.builds(Row, st.sampled_from([Kind.REPORT] * 6 + [*Kind]), *[st.booleans()] * 2, *[digests] * 3, prints)
+
+
+@given(
+    st.lists(any_row, max_size=30), st.lists(st.integers(1, 9), max_size=2), st.booleans(), st.integers(1, 20), prints
+)
+def test_the_rows_that_are_skipped_would_change_nothing(rows, senders, is_proven, id, fingerprint):
+    message = Traits(senders, lambda: is_proven, 1, id, fingerprint, parents=[1])
+    found = preference(pack_rows(rows), message)
+    with patch("filterd.model.personal._related", return_value=rows[::-1]):
+        assert preference(b"", message) == found
 
 
 def test_near_copies_are_found_and_other_texts_are_not():

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from blake3 import blake3
@@ -27,6 +27,9 @@ MAX_DOMAIN_LABELS = 6
 
 _IS_CONTENT = np.isin(PRESETS["spam"].fields, ("subject", "bigram"))
 _LIST_ID = re.compile(r"<([^<>]{1,255})>")  # RFC 2919 section 3
+# Most From headers are `Name <address>` or `address (Name)`, with an address that only needs its case lowered.
+_PLAIN = r"[A-Za-z0-9_.=-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)*+"
+_PLAIN_FROM = re.compile(rf'(?:"[^"\\]*+" ?|[^"<>@,;()\\]*+)<({_PLAIN})>|({_PLAIN})(?: \([^()\\]*+\))?')
 
 
 class EntryMaker:
@@ -40,23 +43,30 @@ class EntryMaker:
         return blake3(name.encode(errors="replace"), key=self.key).hexdigest(16)
 
     def digest(self, text: str) -> int:
-        return int.from_bytes(blake3(text.encode(errors="replace"), key=self.key).digest(4)) if text else 0
+        return _digest(self.key, text)
 
     def senders(self, sender: str) -> list[int]:
-        address, *domains = with_domains(sender)
-        return [self.digest(name) for name in (address, *domains[-MAX_DOMAIN_LABELS:])] if sender else []
+        return [self.digest(sender), *_domain_digests(self.key, sender.rpartition("@")[2])] if sender else []
 
     def traits(self, message: Message, sample: Sample) -> Traits:
         excerpt, sender = message.excerpt, _sender(message.excerpt)
-        parents = MESSAGE_ID.findall(f"{excerpt.header('references')} {excerpt.header('in-reply-to')}")
+        headers = dict(reversed(excerpt.headers))
+        parents = MESSAGE_ID.findall(f"{headers.get('references', '')} {headers.get('in-reply-to', '')}")
+        proof: list[bool] = []
+
+        def is_proven() -> bool:  # Setting up functools.cache would cost more than most of these digests.
+            if not proof:
+                proof.append(bool(self._authserv_id and proven_sender(excerpt, self._authserv_id, accepts_dkim=True)))
+            return proof[0]
+
         return Traits(
             senders=self.senders(sender),
-            is_proven=cache(lambda: bool(proven_sender(excerpt, self._authserv_id, accepts_dkim=True))),
-            list=self.digest(_list_id(excerpt.header("list-id"))),
+            is_proven=is_proven,
+            list=self.digest(_list_id(headers["list-id"])) if "list-id" in headers else 0,
             id=self.digest(message.id),
             fingerprint=fingerprint(chosen_slots(sample, _IS_CONTENT)),
-            parents=[self.digest(id) for id in (*parents[:1], *parents[-4:])],
-            is_from_list=f"<mailto:{sender}>" in excerpt.header("list-post").lower(),
+            parents=[self.digest(id) for id in {*parents[:1], *parents[-4:]}],
+            is_from_list=f"<mailto:{sender}>" in headers.get("list-post", "").lower(),
         )
 
     def report(
@@ -128,7 +138,18 @@ def _is_same_mail(entry: PersonalEntry, other: PersonalEntry) -> bool:
     return (entry.id, entry.row.is_proven) == (other.id, other.row.is_proven)
 
 
+def _digest(key: bytes, text: str) -> int:
+    return int.from_bytes(blake3(text.encode(errors="replace"), key=key).digest(4)) if text else 0
+
+
+@lru_cache(1024)
+def _domain_digests(key: bytes, domain: str) -> tuple[int, ...]:
+    return tuple(_digest(key, name) for name in with_domains(domain)[1:][-MAX_DOMAIN_LABELS:])
+
+
 def _sender(excerpt: Excerpt) -> str:
+    if plain := _PLAIN_FROM.fullmatch(excerpt.header("from")):
+        return (plain[1] or plain[2]).lower()
     return next(map(mailbox, claimed_senders(excerpt, Envelope())), "")
 
 
