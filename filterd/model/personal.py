@@ -5,7 +5,6 @@ It sees digests alone. A person's rows are in the order of time, and each takes 
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import IntEnum
-from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ _MULTIPLIERS = np.array([pow(0x9E3779B1, n, 1 << 32) for n in range(1, 33)], np.
 _PLACE_VALUES = 1 << np.arange(0, 64, 2, dtype=np.uint64)
 _LOW_BITS = 0x5555555555555555
 _PACKED = np.dtype([("flags", "u1"), ("sender", "<u4"), ("list", "<u4"), ("id", "<u4"), ("fingerprint", "<u8")])
+_IS_SPAM, _IS_PROVEN = 2, 1  # In `flags`, below the kind.
 
 
 class Kind(IntEnum):
@@ -99,20 +99,22 @@ def preference(packed_rows: bytes, message: Traits) -> Preference | None:
 
 def _related(packed_rows: bytes, message: Traits) -> list[Row]:
     """The rows that may decide the message, the latest first. Every message pays for this, and few have any."""
-    table = np.frombuffer(packed_rows, _PACKED)
-    places = _places(table["id"], [message.id]) + _places(table["sender"], message.senders)
+    table, flags = np.frombuffer(packed_rows, _PACKED), packed_rows[:: _PACKED.itemsize]
+    alike = _places(table["id"], [message.id])
     if message.fingerprint:
         different = table["fingerprint"] ^ message.fingerprint
-        places += (np.bitwise_count((different | different >> 1) & _LOW_BITS) <= MAX_DIFFERING).nonzero()[0].tolist()
+        alike += (np.bitwise_count((different | different >> 1) & _LOW_BITS) <= MAX_DIFFERING).nonzero()[0].tolist()
+    places = {*alike, *_places(table["sender"], message.senders)}
+    # A sender's rescues without proof decide nothing by themselves.
+    may_decide = alike or any(flags[at] & (_IS_SPAM | _IS_PROVEN) for at in places)
     if message.list:
-        flags, known = packed_rows[:: _PACKED.itemsize], set(places)
-        others = (at for at in _places(table["list"], [message.list]) if at not in known)
-        # Of the list's other rows only the latest reports count, and by themselves only if all are of spam.
-        latest = list(islice((at for at in others if flags[at] >> 2 == Kind.REPORT), REPORTS_TO_JUNK_A_LIST))
-        if places or sum(bool(flags[at] & 2) for at in latest) == REPORTS_TO_JUNK_A_LIST:
-            places += latest
-    found = [table.item(at) for at in sorted(set(places), reverse=True)]
-    return [Row(Kind(flags >> 2), bool(flags & 2), bool(flags & 1), *digests) for flags, *digests in found]
+        reports = [at for at in _places(table["list"], [message.list]) if flags[at] >> 2 == Kind.REPORT]
+        may_decide = may_decide or sum(bool(flags[at] & _IS_SPAM) for at in reports) >= REPORTS_TO_JUNK_A_LIST
+        places.update([at for at in reports if at not in places][:REPORTS_TO_JUNK_A_LIST])  # No older one counts.
+    if not may_decide:
+        return []
+    found = [table.item(at) for at in sorted(places, reverse=True)]
+    return [Row(Kind(bits >> 2), bool(bits & _IS_SPAM), bool(bits & _IS_PROVEN), *digests) for bits, *digests in found]
 
 
 def _places(column: NDArray[np.uint32], digests: Iterable[int]) -> list[int]:
