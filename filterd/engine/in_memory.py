@@ -71,7 +71,7 @@ class InMemoryClassifier:
                 query = query._replace(preference=own, lone_reports=None if is_reporter else lone)
                 verdict = verdict_of(self.classifier, query)
         if recipient is not None:
-            self._deliver(message, site if verdict.reason and site.label == verdict.label else verdict, recipient)
+            self._deliver(message, site, recipient, is_followed=site.label == verdict.label)
         with np.errstate(divide="ignore"):
             return verdict, np.log(list(verdict.probabilities.values()))
 
@@ -142,9 +142,10 @@ class InMemoryClassifier:
         if has_doubled(classifier.sizes, classifier.generation):
             self.refit()
 
-    def _deliver(self, message: Message, verdict: Verdict, recipient: str) -> None:
+    def _deliver(self, message: Message, verdict: Verdict, recipient: str, is_followed: bool) -> None:
         """A repeat is not pooled again, but it counts towards the time that earlier mail has had to settle."""
-        score, sender = self.classifier.raw_score(verdict), from_address(message.excerpt)
+        score = self.classifier.raw_score(verdict) if is_followed else None
+        sender = from_address(message.excerpt)
         delivery = None if score is None else Delivery(score, verdict.label == SPAM, recipient, sender)
         is_repeat = message.id in self._delivered
         self._unabsorbed.append(None if is_repeat else (NewMessage(message.id, delivery), message.excerpt))

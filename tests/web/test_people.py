@@ -1,5 +1,7 @@
 """Private mail on every page, and the page of a person's senders."""
 
+from tests.engine.people.test_filters import move
+from tests.engine.people.test_lone_reports import issue
 from tests.support.engines import train
 from tests.support.messages import lessons, message, text
 
@@ -46,3 +48,8 @@ async def test_an_admin_blocks_and_removes_a_sender_and_the_history_shows_whose_
     page = await admin.submit(page, "/people", sender="sender100@example.org", action="unlist")
     assert not page.texts("tbody td")
     assert (await (await dashboard.visitor("read")).get("/people")).status == 403
+
+
+async def test_a_message_shows_what_a_lone_report_is_not_allowed_to_add(dashboard, admin):
+    await move(dashboard.engine, "spam", issue(1))
+    assert "lone reports" in (await admin.check(issue(2))).text

@@ -87,10 +87,8 @@ class Scorer:
             if name == SPAM:
                 labels = {each[SPAM].label for each in by_recipient}
                 is_sure_spam = labels == {SPAM} and all(map(self._is_sure_spam, sites))
-                first = by_recipient[0][SPAM]
-                seen = first if not first.reason and all(each[SPAM] == first for each in by_recipient) else site[SPAM]
-                if labels == {seen.label} and not self._is_shadow:
-                    raw_score = classifier.raw_score(seen)
+                if labels == {site[SPAM].label} and not self._is_shadow:
+                    raw_score = classifier.raw_score(site[SPAM])
         shared = shared_verdicts(by_recipient, site)
         return Classification(
             message.id, message.excerpt, envelope, site, by_recipient, shared, raw_score, is_sure_spam
