@@ -17,7 +17,9 @@ from pydantic import (
 )
 
 from filterd.config.conditions import Condition, Kind, parse_condition
+from filterd.config.facts import SERVER_RESULTS
 from filterd.config.values import HAM, SPAM, Section, items
+from filterd.names import find_label
 
 MAX_WEIGHT = 1000
 
@@ -70,9 +72,8 @@ class RuleConfig(Section):
 
     def label_among(self, labels: Sequence[str]) -> str:
         """The rule's label as the classifier spells it."""
-        for label in labels:
-            if label.lower() == self.label.lower():
-                return label
+        if label := find_label(self.label, tuple(labels)):
+            return label
         raise ValueError(f"unknown label {self.label!r}")
 
     def conditions(self, labels: Sequence[str]) -> Conditions:
@@ -104,6 +105,12 @@ def _check_conditions(conditions: Conditions, authserv_id: str) -> None:
     if not authserv_id.strip() and any(each.kind is Kind.PROVEN_SENDER for listed in conditions for each in listed):
         raise ValueError(
             "it allows by sender, which needs a DMARC pass: "
+            "set authserv_id to the name that your server writes in Authentication-Results"
+        )
+    named = {each.value for listed in conditions for each in listed if each.kind is Kind.FACT}
+    if not authserv_id.strip() and (results := sorted(named & SERVER_RESULTS.keys())):
+        raise ValueError(
+            f"any sender could claim fact:{results[0]}: "
             "set authserv_id to the name that your server writes in Authentication-Results"
         )
 

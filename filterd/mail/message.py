@@ -9,6 +9,9 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     `headers` are (lower-case name, decoded and unfolded value), in order. `text` is the start of what a reader sees.
     `structure` has one item, without white space, for each fact about the MIME tree and the HTML.
     Where `text` holds a quote or a signature, `new_text` is the rest of it, and `quoted` is the start of the quote.
+
+    What attachments say is in `attached_text` and `attached_urls` until the excerpt is stored, and from then on only in
+    `attached_hashes`.
     """
 
     headers: tuple[tuple[str, str], ...] = ()
@@ -17,17 +20,27 @@ class Excerpt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     structure: tuple[str, ...] = ()
     new_text: str = ""
     quoted: str = ""
+    attached_text: str = ""
+    attached_urls: tuple[str, ...] = ()
+    attached_hashes: bytes = b""
 
     def header(self, name: str) -> str:
         return next((value for found, value in self.headers if found == name), "")
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
-    """It `is_private` if it is somebody's own mail that they did not hand over, so that its text is not to be shown."""
+    """It `is_private` if it is somebody's own mail that they did not hand over, so that its text is not to be shown.
+
+    A store may know it by another id. `stamped_id` is an X-Filterd-Id that is not its id, which is a mere claim.
+    `former_id` is its id in format 1, if that differs. A lesson there is its own if it has one of the `fingerprints`.
+    """
 
     id: str
     excerpt: Excerpt
     is_private: bool = False
+    stamped_id: str = ""
+    former_id: str = ""
+    fingerprints: tuple[str, ...] = ()
 
 
 class Envelope(msgspec.Struct, frozen=True, array_like=True, gc=False):

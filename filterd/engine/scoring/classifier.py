@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.config.schema import ClassifierConfig, SpamConfig
@@ -38,8 +39,8 @@ MAX_CHANCE_OF_USUAL_MAIL = 0.2
 def recipe_for(config: ClassifierConfig) -> Recipe:
     preset = PRESETS[config.preset]
     smoothing, bits = preset.smoothing * config.smoothing, slot_bits(len(config.labels))
-    weighs_reports = isinstance(config, SpamConfig)
-    return Recipe(config.labels, preset.fields, preset.weights, bits, smoothing, FEATURE_VERSION, weighs_reports)
+    recipe = Recipe(config.labels, preset.fields, preset.weights, bits, smoothing, FEATURE_VERSION)
+    return replace(recipe, weighs_reports=True, site=config.site) if isinstance(config, SpamConfig) else recipe
 
 
 def first_generation(config: ClassifierConfig) -> Generation:
@@ -48,7 +49,8 @@ def first_generation(config: ClassifierConfig) -> Generation:
 
 
 def sample_of(excerpt: Excerpt, recipe: Recipe) -> Sample:
-    return Sample(*TokenSet(excerpt, frozenset(recipe.fields)).slots(recipe.fields, recipe.bits), source_of(excerpt))
+    slots, sizes = TokenSet(excerpt, frozenset(recipe.fields), recipe.site).slots(recipe.fields, recipe.bits)
+    return Sample(slots, sizes, source_of(excerpt))
 
 
 def source_of(excerpt: Excerpt) -> int:

@@ -10,10 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
+from msgspec.structs import replace
+
 from filterd.background import work_on
 from filterd.config.schema import Config
 from filterd.config.values import SPAM, UNSCORED
 from filterd.counters import Counters
+from filterd.engine.learning.recall import former_lesson_id
 from filterd.engine.people.filters import PersonalFilters
 from filterd.engine.scoring.classifier import Classifier, Query
 from filterd.engine.scoring.recorder import Recorder
@@ -23,12 +26,13 @@ from filterd.engine.scoring.signals import verdict_of
 from filterd.engine.scoring.verdict import NO_VERDICT, Classification, Verdict, Verdicts, shared_verdicts
 from filterd.errors import StoreError, describe
 from filterd.features.presets import PRESETS
-from filterd.features.tokenizer import FEATURE_VERSION, TokenSet
+from filterd.features.tokenizer import FEATURE_VERSION, NO_SITE, TokenSet
 from filterd.mail.identity import id_of_unreadable
 from filterd.mail.message import Envelope, Message
 from filterd.mail.reader import read_message
 from filterd.model.bayes import Sample
 from filterd.store.history import ThreadLabel
+from filterd.store.ledger import Ledger
 
 THREAD_TIMEOUT = 0.5
 NO_ENVELOPE = Envelope()
@@ -68,15 +72,17 @@ class Scorer:
         envelope: Envelope = NO_ENVELOPE,
         threads: Mapping[str, ThreadLabel] = {},
         caller: str = "",
+        as_taught: Mapping[str, Message] = {},
     ) -> Classification:
         """Without recipients, the verdicts are the `caller`'s. A classifier that is not loaded says `unscored`."""
         people = [self._names_of(each) for each in envelope.recipients or (caller,)]
         site, by_recipient = self._unscored(envelope), [self._unscored(envelope) for _ in people]
         usable = {name: classifier for name in site if (classifier := self.usable(name))}
-        tokens = TokenSet(message.excerpt, frozenset().union(*(each.fields for each in usable.values())))
+        fields = frozenset[str]().union(*(each.fields for each in usable.values()))
+        tokens = TokenSet(message.excerpt, fields, usable[SPAM].recipe.site if SPAM in usable else NO_SITE)
         is_sure_spam, raw_score = False, None
         for name, classifier in usable.items():
-            query = Query(message, classifier.sample(tokens), (), threads.get(name))
+            query = Query(as_taught.get(name, message), classifier.sample(tokens), (), threads.get(name))
             for_anyone, *queries = self._queries(name, query, envelope, [[], *people], caller)
             verdict = _remembering(classifier)
             # A rule that names recipients makes even the site's verdict differ among them.
@@ -97,13 +103,15 @@ class Scorer:
     async def query(self, name: str, message: Message, sample: Sample, envelope: Envelope, person: str) -> Query:
         """What `classify` would score for that one person."""
         thread = (await self.thread_labels(message, envelope)).get(name)
+        message = (await self._as_taught(message)).get(name, message)
         return self._queries(name, Query(message, sample, (), thread), envelope, [self._names_of(person)])[0]
 
     async def scan(self, raw: bytes, envelope: Envelope, caller: str) -> Classification:
         started, message = time.perf_counter(), None
         try:
             message = await work_on(raw, self._read, self._timeout)
-            result = self.classify(message, envelope, await self.thread_labels(message, envelope), caller)
+            threads = await self.thread_labels(message, envelope)
+            result = self.classify(message, envelope, threads, caller, await self._as_taught(message))
         except Exception as fault:
             id = message.id if message else await work_on(raw, id_of_unreadable)
             unscored = self._unscored(envelope)
@@ -120,7 +128,7 @@ class Scorer:
         return result
 
     async def thread_labels(self, message: Message, envelope: Envelope) -> dict[str, ThreadLabel]:
-        """Scoring asks Redis for nothing else. Without a quick answer, a reply is scored by its text alone."""
+        """Without a quick answer, a reply is scored by its text alone."""
         if not self._threaded or self.store_is_away:
             return {}
         names = [name for name in self._threaded if applies(self._replicas[name].config, envelope)]
@@ -130,6 +138,18 @@ class Scorer:
                     await self._recorder.flush_thread(keys)
                     return await self._recorder.history.thread_labels(message.id, keys, names)
         return {}
+
+    async def _as_taught(self, message: Message) -> dict[str, Message]:
+        """The message under its id of format 1, for each classifier that has its lesson there."""
+        found = {}
+        for name, replica in self._replicas.items() if message.former_id and not self.store_is_away else ():
+            taught = replica.classifier.increments if replica.classifier else {}
+            if message.former_id in taught and message.id not in taught:
+                with suppress(StoreError, TimeoutError):
+                    async with asyncio.timeout(THREAD_TIMEOUT):
+                        if id := await former_lesson_id(Ledger(replica.store, name), message):
+                            found[name] = replace(message, id=id)
+        return found
 
     def _queries(
         self, name: str, query: Query, envelope: Envelope, people: Sequence[Sequence[str]], caller: str = ""

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from filterd.config.canonical import mailbox
 from filterd.engine.people.entries import _sender
 from filterd.mail.message import Envelope, Excerpt
-from filterd.rules.senders import claimed_senders
+from filterd.mail.senders import claimed_senders
 
 noise = st.lists(st.sampled_from([*'"<>()@,;:\\ .+é', "Desk", "a@b"]), max_size=4).map("".join)
 
