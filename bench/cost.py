@@ -13,7 +13,7 @@ from bench.harness.options import FILTERD, RSPAMD, parse_options
 from bench.harness.rspamd import Rspamd
 from bench.harness.tables import Row, print_table, target
 
-TRAINING, STREAMS = "spamassassin", ("spamassassin", "enron1", "enron3", "chinese", "modern")
+TRAINING, STREAMS = "spamassassin", ("spamassassin", "enron1", "enron3", "chinese", "modern", "recent")
 ROUNDS, WARM_UP = 4, 100
 MAX_CPU_SHARE, MAX_MEGABYTES = 0.5, 150
 

@@ -60,7 +60,8 @@ class SpamdDoor(Door):
         except FilterdError as error:
             if isinstance(error, TooLargeError):
                 self.engine.counters.refuse("spamd", "too_large")
-            reply = replies.refusal(STATUS_OF.get(type(error), Status.EX_TEMPFAIL), error)
+            status = next((STATUS_OF[kind] for kind in STATUS_OF if isinstance(error, kind)), Status.EX_TEMPFAIL)
+            reply = replies.refusal(status, error)
         except ConnectionError:
             return
         except Exception as fault:
