@@ -16,6 +16,7 @@ from filterd.mail.senders import addresses_in, server_results
 from filterd.mail.urls import host_of, registered_domain
 
 SHORTEST_NAME_WITH_A_TYPO = 6
+MAX_RESULT_HEADERS = 5
 
 _DOMAIN = re.compile(r"@([\w.-]{1,255})")
 _SIGNER = re.compile(r"(?:^|;)\s*d\s*=\s*([\w.-]{1,255})")
@@ -44,7 +45,7 @@ def facts_of(excerpt: Excerpt, site: Site) -> tuple[str, ...]:
     top = dict(excerpt.headers[::-1])
     senders = addresses_in(top.get("from", ""))
     domain = "".join(_domains(senders[:1]))
-    results = server_results(top.get("authentication-results", ""), site.authserv_id)
+    results = _results(excerpt, site.authserv_id)
     signatures = [value for name, value in excerpt.headers if name == "dkim-signature"]
     replied = addresses_in(top["reply-to"]) if "reply-to" in top else []
     reply_to = _domains(replied[:10])
@@ -85,6 +86,22 @@ def _of_the_domain(domain: str, display_name: str) -> Iterator[str]:
         yield "name-aligned" if any(word in domain.replace("-", "") for word in words) else "name-foreign"
 
 
+def _results(excerpt: Excerpt, authserv_id: str) -> list[list[str]]:
+    """Each of a server's checkers may write a header of its own. For each method, the topmost that has it counts."""
+    headers = [value for name, value in excerpt.headers if name == "authentication-results"]
+    results: list[list[str]] = []
+    for header in headers[: MAX_RESULT_HEADERS if authserv_id else 1]:
+        if not (found := server_results(header, authserv_id)):
+            break
+        known = {*map(_method, results)}
+        results += [words for words in found if _method(words) not in known]
+    return results
+
+
+def _method(words: list[str]) -> str:
+    return words[0].partition("=")[0].partition("/")[0]
+
+
 def _spf_sender(results: list[list[str]]) -> str:
     senders = (word for words in results for word in words if word.startswith("smtp.mailfrom="))
     return "@" + re.split("[=@]", next(senders, ""))[-1]
@@ -92,9 +109,9 @@ def _spf_sender(results: list[list[str]]) -> str:
 
 def _authentication(results: list[list[str]]) -> Iterator[str]:
     """Of several signatures, one that passes is enough."""
-    said = [words[0].partition("=") for words in results]
+    said = [(_method(words), words[0].partition("=")[2]) for words in results]
     for method in ("spf", "dkim", "dmarc"):
-        found = {_RESULTS.get(result, "none") for name, _, result in said if name.partition("/")[0] == method}
+        found = {_RESULTS.get(result, "none") for name, result in said if name == method}
         if found:
             yield f"{method}-{next(filter(found.__contains__, ('pass', 'fail', 'none')))}"
 

@@ -16,6 +16,7 @@ MAILDIR_PARTS = ("cur", "new", "tmp")
 
 _SHORTEST_MESSAGE = 32  # Only a shorter file is opened to see whether it is blank.
 _APPLE_SUFFIXES = (".mbox", ".imapmbox")
+_MAIL_SUFFIXES = (".eml", ".emlx", ".mbox")
 _BACKUP = re.compile(r"#.*|[^.].*(?:~|\.(?:bak|swp|tmp))", re.IGNORECASE)
 # What desktops, mail stores and mail readers keep beside the messages.
 _HOUSEKEEPING = re.compile(
@@ -88,7 +89,8 @@ def mailbox_name(path: Path) -> str:
 
 def _mail_files(paths: Iterable[Path], skipped: Skipped) -> Iterator[Path]:
     for path in paths:
-        if _HOUSEKEEPING.fullmatch(path.name) or not path.is_file():
+        is_saved_mail = path.suffix.lower() in _MAIL_SUFFIXES and path.name[0] != "."  # It is named by its subject.
+        if (_HOUSEKEEPING.fullmatch(path.name) and not is_saved_mail) or not path.is_file():
             continue
         if _BACKUP.fullmatch(path.name):
             skipped.add(Cause.BACKUP, shown(path))

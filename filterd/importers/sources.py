@@ -31,6 +31,7 @@ OPENING_BYTES = 8192
 
 _LEADING_BLANK_LINES = re.compile(rb"\A(?:%b)?\s*\n(?=From |%b)" % (BOM_UTF8, FIELD))
 # A Maildir's flags follow `:2,`, for which Windows and sync tools write `;2,` or `!2,`.
+_JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{".*\}\s*\n\{"')
 _TRASHED = re.compile(r".*[:;!]2,[A-Z]*T[A-Za-z]*")
 _APPLE_LIBRARY = ("*.mbox", "*/*.mbox", "V[0-9]*/*/*.mbox")
 
@@ -90,7 +91,7 @@ class Reader:
             tickets = read_tickets(name, content, self.table, self.names, self.max_size, self.skipped, labelled=False)
             yield from (ticket.source(name) for ticket in tickets)
             return
-        if suffix in (".json", ".jsonl", ".ndjson"):
+        if suffix in (".json", ".jsonl", ".ndjson") or _JSON_LINES.match(opening):
             raise InvalidInputError(f"{name}: this is JSON; export the mail as CSV, .eml or mbox")
         opening = _checked(name, opening)
         if mbox.is_mbox(opening):
@@ -103,14 +104,15 @@ class Reader:
         raw = _read_up_to(stream, self.max_size + emlx.MAX_WRAPPING, opening)
         if stored := emlx.read_emlx(raw):
             if not (stored.is_deleted and self._skips_deleted(name)):
-                yield sized(Source(name, stored.raw), self.max_size)
+                yield sized(Source(name, stored.raw, former_text=raw), self.max_size)
             return
         source = sized(Source(name, raw), self.max_size)
         if suffix == ".emlx" and raw[:1].isdigit():
             raise InvalidInputError(f"{name}: this .emlx file is cut short or damaged")
         if formats.is_outlook_text_of_several(raw):
             raise InvalidInputError(f"{name}: this is several messages saved as text by Outlook; export .eml or mbox")
-        if is_named and self.refuse_joined and formats.is_concatenation(raw):
+        is_checked = suffix in (".mbox", ".mbx") or (is_named and self.refuse_joined)
+        if is_checked and formats.is_concatenation(raw):
             raise InvalidInputError(
                 f"{name}: this is several messages with no mbox `From ` line between them; give a folder or an mbox"
             )

@@ -47,9 +47,11 @@ def is_table(opening: bytes, suffix: str, wanted: TableOptions) -> bool:
         return True
     usual = wanted.headings()
     for rows in opening_rows(opening):
-        for at, (row, below) in enumerate(pairwise([row for row in rows if row][: _TITLE_ROWS + 2])):
+        first = [row for row in rows if row][: _TITLE_ROWS + 2]
+        is_even = len(first) > 3 and len({*map(len, first)}) == 1
+        for at, (row, below) in enumerate(pairwise(first)):
             headings = len(usual.intersection(map(loose_name, row))) if row[1:] and below[1:] else 0
-            if headings > 1 or (headings and at == 0 and len(row) == len(below) > 2):
+            if headings > 1 or (headings and at == 0 and (is_even or len(row) == len(below) > 2)):
                 return True
     return False
 

@@ -12,8 +12,9 @@ Kind = Literal["html", "calendar", "text"]
 _PAGE_NAME = re.compile(r"\.(?:[sx]?html?|svg|hta)\W*$", re.IGNORECASE)
 _MARKUP = re.compile(r"<(?:!doctype\s+html|html|head|body|svg|script|form|meta|iframe|div|table|img|[ap])[\s>/]", re.I)
 _CALENDAR = re.compile(r"\s*BEGIN:VCALENDAR", re.IGNORECASE)
-# Binary data, and formats that are written in ASCII but not for people.
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a]|\A\s*(?:%PDF|%!PS|\{\\rtf|-----BEGIN |BEGIN:VCARD|begin \d{3} )")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+# Formats that open in ASCII, but are not written for people.
+_NOT_TEXT = re.compile(r"\s*(?:%PDF|%!PS|\{\\rtf|-----BEGIN |BEGIN:VCARD|begin \d{3} )")
 _FOLD = re.compile(r"\r?\n[ \t]")
 _SHOWN_PROPERTY = re.compile(
     r"""^(?:SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL|ATTACH|(X-ALT-DESC))(?:;(?:"[^"\n]*+"|[^":\n])*+)?:(.*)""",
@@ -30,8 +31,11 @@ def kind_of(opening: bytes, media_type: str, charset: str, filename: str) -> Kin
     text = decode_text(opening, charset)
     if media_type == "text/html" or _PAGE_NAME.search(filename):  # A browser opens these, whatever they start with.
         return "html"
-    if _NOT_TEXT.search(text):
+    # About one in twelve bytes of packed data is a control character. A stray one must not hide a text.
+    if _NOT_TEXT.match(text) or len(_CONTROL.findall(text)) > 1 + len(text) // 40:
         return None
+    if filename.lower().endswith(".txt") and not text.lstrip().startswith(("<", "BEGIN:")):
+        return "text"
     return "calendar" if _CALENDAR.match(text) else "html" if _MARKUP.search(text) else "text"
 
 

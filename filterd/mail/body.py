@@ -4,7 +4,8 @@ Of a part or a text that is too long, the start and the end are read, so that pa
 """
 
 import re
-from itertools import islice, starmap
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 from filterd.config.facts import DECEPTIONS
 from filterd.mail import mime
@@ -31,7 +32,7 @@ _NAME_BYTES = 300
 
 _NOT_SHOWN = ("text/calendar", "text/rfc822-headers", "text/vcard", "text/x-vcard", "text/x-amp-html")
 # Parts that are there for programs, unless they come as files.
-_FOR_PROGRAMS = ("message/", "text/rfc822-headers", "text/x-amp-html", "application/pgp-", "multipart/")
+_FOR_PROGRAMS = ("message/", "text/rfc822-headers", "text/x-amp-html", "application/pgp-")
 _SOFT_BREAK = re.compile(r"(?<!^--) \r?\n", re.MULTILINE)
 _EXTENSION = re.compile(r"\.(\w{1,10})[\s.]{0,20}$", re.ASCII)
 _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2} )?(?:=[A-Za-z0-9+/]{4} )?")
@@ -39,17 +40,20 @@ _ARMOURED = re.compile(r" (?:[A-Za-z0-9+/]{56,76} )+(?:[A-Za-z0-9+/]{2,76}={0,2}
 
 def read_body(raw: bytes, root: Part, replies: bool) -> Excerpt:
     """An excerpt without its headers."""
-    body, attached, parts = _VisibleText(raw), _VisibleText(raw), root.walk()
+    parts = root.walk()
+    files = [*_attachments(root, first_text=next((part for part in parts if _is_text(part)), None))]
+    body, attached = _VisibleText(raw, files), _VisibleText(raw)
     if prose := root.head.prose():
         body.add(decode_header(prose[:TEXT_START_CHARACTERS]))
     body.show(root)
-    for part in islice(filter(_is_attachment, parts), MAX_ATTACHMENTS):
+    for part in files:
         # A message that is nothing but an invitation has that as its body.
         is_body = part is root and part.media_type == "text/calendar" and part.disposition != "attachment"
         (body if is_body else attached).open(part)
     structure = [item for part in parts for item in _structure(part)] + body.structure
     structure += body.deceptions + attached.deceptions
-    if body.is_only_images(any(part.media_type.startswith("image/") for part in parts)):
+    images = [part for part in parts if part.media_type.startswith("image/")]
+    if body.is_only_images(any(not body.words or part.disposition != "attachment" for part in images)):
         structure.append("image-only")
     text, attached_text = " ".join(body.words), " ".join(attached.words)
     if "-----BEGIN PGP " in text:
@@ -73,13 +77,15 @@ def read_body(raw: bytes, root: Part, replies: bool) -> Excerpt:
 class _VisibleText:
     """Gathers the parts that a mail reader would display. `plain` has them as plain text, with their lines."""
 
-    def __init__(self, raw: bytes) -> None:
+    def __init__(self, raw: bytes, attachments: Sequence[Part] = ()) -> None:
         self.words: list[str] = []
         self.plain: list[str] = []
         self.links: list[str] = []
         self.structure: list[str] = []
         self.deceptions: list[str] = []
         self._raw = raw
+        self._attachments = {*map(id, attachments)}
+        self._files_left = MAX_ATTACHMENTS
         self._images = 0
         self._characters = 0  # But for `alt` text, and the plain alternative of an image.
         self._bytes_left = MAX_DECODED_BYTES
@@ -97,7 +103,7 @@ class _VisibleText:
 
     def show(self, part: Part) -> None:
         if not part.children:
-            if self._has_room() and _is_shown(part):
+            if self._has_room() and _is_text(part) and id(part) not in self._attachments:
                 self._read(part, "html" if part.media_type == "text/html" else "text")
         elif part.media_type == "multipart/alternative":
             self._show_best(part.children)
@@ -111,8 +117,11 @@ class _VisibleText:
                 self.show(child)
 
     def open(self, part: Part) -> None:
+        if not (self._files_left and self._has_room()):
+            return
         opening = decode_transfer(self._raw[part.start : min(part.end, part.start + OPENING_BYTES)], part.encoding)
-        if self._has_room() and (kind := kind_of(opening, part.media_type, part.charset, _filename(part))):
+        if kind := kind_of(opening, part.media_type, part.charset, _filename(part)):
+            self._files_left -= 1
             self._read(part, kind, scripts=True)
 
     def _has_room(self) -> bool:
@@ -174,16 +183,24 @@ class _VisibleText:
         return [self._raw[part.start : part.start + PART_START_BYTES], tail[tail.find(b"\n", 0, 1000) + 1 :]]
 
 
-def _is_shown(part: Part) -> bool:
+def _is_text(part: Part) -> bool:
     """A multipart whose boundary is never used has no children, and is shown as the text that it is."""
     is_text = part.media_type.startswith(("text/", "multipart/")) and part.media_type not in _NOT_SHOWN
-    return is_text and part.disposition != "attachment"
+    return is_text and not part.children
 
 
-def _is_attachment(part: Part) -> bool:
-    if part.children or _is_shown(part):
-        return False
-    return not part.media_type.startswith(_FOR_PROGRAMS) or bool(part.filename)
+def _attachments(part: Part, first_text: Part | None, is_within: bool = False) -> Iterator[Part]:
+    """A part with a file's name is one even if it is to be shown inline. Some programs name the body too, though."""
+    is_within |= part.disposition == "attachment" and not (part.children and part.media_type in mime.MESSAGE_TYPES)
+    if part.children:
+        for child in part.children:
+            is_alternative = part.media_type == "multipart/alternative"
+            yield from _attachments(child, child if is_alternative else first_text, is_within)
+    elif _is_text(part):
+        if is_within or (part is not first_text and part.filename):
+            yield part
+    elif not part.media_type.startswith(_FOR_PROGRAMS) or part.filename:
+        yield part
 
 
 def _filename(part: Part) -> str:

@@ -14,7 +14,8 @@ _FLAGS = re.IGNORECASE | re.ASCII
 _LINE = re.compile(r"[^\n]+")
 # A name that is also an everyday word needs a value of the kind that mail gives it: "Status: lost" is text.
 _HEADER = re.compile(
-    r"""(?:x|arc|content|dkim|list|resent)- | >?from[ ](?![ \t]*:)
+    r"""(?:x|arc|dkim|list|resent)- | content-(?:type|transfer|disp|id|desc|l[aeo]|md5|class|base|enc)
+      | >?from[ ](?![ \t]*:)
       | (?:return-path|received-spf|(?:delivered|envelope|in-reply)-to|message-id|mime-version|authentication-results)
         [ \t]*:
       | (?:from|to|b?cc|sender|reply-to|references) [ \t]*: (?:.*[@;<]|[ \t]*$)
@@ -26,14 +27,15 @@ _HEADER = re.compile(
 _VERDICT = re.compile(r"x-(?:filterd|spam)-|>?from (?![ \t]*:)", _FLAGS)
 _SUBJECT = re.compile(r"subject[ \t]*:", _FLAGS)
 _BY_A_PROGRAM = re.compile(
-    r"\n(?:(?:return-path|message-id|mime-version|content-type|newsgroups|nntp-posting-host)[ \t]*:"
+    r"\n(?:(?:return-path|message-id|mime-version|content-type|dkim-signature|newsgroups|nntp-posting-host)[ \t]*:"
     r"|received:[ \t]*+(?:from\b|by\b|\()|lines: \d+\n)",
     _FLAGS,
 )
+_BY_A_MAIL_READER = re.compile(r"thread-|user-agent|auto-submitted|errors-to|(?:accept|disposition|mail)-", _FLAGS)
 # Mail's field names have hyphens, but for these few. A form's labels are plain words.
 _LABEL = re.compile(
     r"\n(?!(?:from|to|b?cc|subject|date|sender|status|received|references|organi[sz]ation|precedence|importance|priority"
-    r"|sensitivity|keywords|lines|newsgroups|path|xref|distribution|expires|autocrypt|openpgp|face)[ \t]*:)"
+    r"|sensitivity|keywords|comments|lines|newsgroups|path|xref|distribution|expires|autocrypt|openpgp|face)[ \t]*:)"
     r"(?:[^\s:-]++|e-mail)[ \t]*:",
     _FLAGS,
 )
@@ -48,13 +50,21 @@ def find_prose(block: str, has_from: bool, has_subject: bool, has_body: bool) ->
     is_by_a_program = _BY_A_PROGRAM.search(block) is not None
     is_bare = not (is_by_a_program or has_body)
     is_named = has_from or has_subject
-    if (has_from and is_by_a_program and has_body) or (is_named and not is_bare and not _LABEL.search(block)):
+    if has_from and is_by_a_program and has_body:
         return ""
     lines = [line[0] for line in islice(_LINE.finditer(block), MAX_LINES)]
+    # Without a From it is hardly mail, so a hyphen in a name, as in "your-message", does not make it a header.
+    has_label = _LABEL.search(block) or not (has_from or all(map(_is_usual, lines)))
+    if is_named and not is_bare and not has_label:
+        return ""
     if subject := next(filter(_SUBJECT.match, lines), None):
         lines.remove(subject)
     header = _VERDICT if is_bare and not is_named else _HEADER
     return " ".join(line for line in lines if not header.match(line))[:MAX_CHARACTERS]
+
+
+def _is_usual(line: str) -> bool:
+    return "-" not in line.partition(":")[0] or is_header(line) or bool(_BY_A_MAIL_READER.match(line))
 
 
 def is_header(line: str) -> bool:

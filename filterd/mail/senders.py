@@ -80,6 +80,8 @@ def _from_headers(excerpt: Excerpt) -> list[str]:
 def server_results(header: str, authserv_id: str) -> list[list[str]]:
     """The words of each result, if the server of this name wrote the header. With no name, any server will do."""
     server, *results = _statements(_without_comments(header.lower()) or "")
+    if server and "=" in server[0]:  # Microsoft's servers leave their name out.
+        results.append(server)
     is_ours = not authserv_id.strip() or _is_our_server(server, authserv_id)
     return list(filter(None, results)) if is_ours and not header.endswith(CUT) else []
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain, islice
+from urllib.parse import unquote
 
 from publicsuffixlist import PublicSuffixList
 
@@ -25,7 +26,9 @@ _LINK_AND_QUERY = re.compile(
     (?: [?\#] (?: [!-;=?-~] | [^\x00-\x7f\s]{1,12}+(?![^\x00-\x7f\s]) )++ )?"""
 )
 _LINK = re.compile(r"(?:https?:|ftp:|mailto:|//|www\.)", re.IGNORECASE)
-_HOST = re.compile(r"(?:(?:https?:|ftp:)?//|(?=www\.))(?:[^/\\@]*+@)*+([\w.-]*+)", re.IGNORECASE)
+# As lenient as a browser, which takes any number of slashes (the WHATWG URL standard).
+_HOST = re.compile(r"(?i)(?:(?:https?|ftp):[/\\]*+|[/\\]{2,}+|(?=www\.))(?:[^/\\?#@]*+@)*+(\[[\da-f:.]*+\]|[\w.%-]*+)")
+_FILE_ENDINGS = (".zip", ".mov", ".md", ".py", ".sh", ".pl", ".rs")  # These are top-level domains too.
 _NAMED_HOST = re.compile(r"(?<![\w@./-])(https?://|(?=www\.))?([\w-]++(?:\.[\w-]++)++)(?!@)", re.IGNORECASE)
 
 
@@ -35,7 +38,7 @@ def host_of(url: str) -> str:
     ('mail.example.org', '')
     """
     host = _HOST.match(url)
-    return host[1].lower() if host else ""
+    return unquote(host[1]).lower() if host else ""
 
 
 @lru_cache(maxsize=8192)
@@ -62,10 +65,14 @@ def names_another_host(text: str, target: str) -> bool:
     named = {
         registered_domain(match[2])
         for match in _NAMED_HOST.finditer(text[:MAX_URL_CHARACTERS])
-        if match[1] is not None or _public_suffixes().privatesuffix(match[2], accept_unknown=False)
+        if match[1] is not None or _is_domain(match[2].lower())
     }
-    host = host_of(target.strip())
+    host = host_of("".join(target.split()))
     return bool(named and host) and registered_domain(host) not in named
+
+
+def _is_domain(word: str) -> bool:
+    return not word.endswith(_FILE_ENDINGS) and bool(_public_suffixes().privatesuffix(word, accept_unknown=False))
 
 
 def without_queries(text: str) -> str:

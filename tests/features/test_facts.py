@@ -49,6 +49,11 @@ def test_only_the_servers_own_topmost_results_count():
     assert "dmarc-pass" not in facts(FROM, forged) + facts(FROM, f"{RESULTS} dmarc=fail", f"{RESULTS} dmarc=pass")
 
 
+def test_each_of_the_servers_checkers_may_write_its_own_header():
+    assert {"dmarc-fail", "spf-pass"} <= {*facts(FROM, f"{RESULTS} dmarc=fail", f"{RESULTS} spf=pass")}
+    assert "spf-fail" in facts(FROM, "Authentication-Results: spf=fail; dkim=none", site=Site())
+
+
 def test_domains_under_one_public_suffix_are_strangers():
     assert "reply-to-foreign" in facts("From: a@example.co.uk", "Reply-To: a@example-two.co.uk")
 
@@ -63,6 +68,12 @@ def test_domains_under_one_public_suffix_are_strangers():
         ("<a href=https://example.org.bulk.example/>Go to <b>example</b>.org</a>", "link-mismatch", True),
         ("<a href=https://go.example.org/a>www.example.org</a>", "link-mismatch", False),
         ("<a href=https://bulk.example/>Version 1.2, notes.txt, desk@example.org</a>", "link-mismatch", False),
+        ("<a href=https://bulk.example/>report.zip</a>", "link-mismatch", False),
+        ("<a href='https://example.org?to=a@bulk.example'>example.org</a>", "link-mismatch", False),
+        *(
+            (f"<a href='{target}'>example.org</a>", "link-mismatch", True)
+            for target in ("https://a.test?@example.org", "https:a.test", "ht\ntps:///%61.test", "http://[2001:db8::1]")
+        ),
         ("<form><input type=password></form>", "password-form", True),
         ("<img src=cid:a alt='A long description of all that this picture has to show'>", "image-only", True),
         ("<img src=cid:a>" + "A sentence that a person can read. " * 2, "image-only", False),

@@ -259,3 +259,19 @@ def test_an_index_as_people_save_it(tmp_path, index, encoding):
 def test_a_bad_index_is_refused(tmp_path, index, cause):
     with pytest.raises(InvalidInputError, match=f"index.*{cause}"):
         read_index(write(tmp_path, {"index": index, "a.eml": LETTER}))
+
+
+def test_saved_mail_is_read_whatever_its_subject_made_of_its_name(tmp_path):
+    write(tmp_path, {"Dovecot-upgrade.eml": LETTER, "Index-fund offer.eml": OTHER})
+    assert messages(tmp_path) == [LETTER, OTHER]
+
+
+def test_a_table_of_two_columns_is_read_as_rows_under_any_name(tmp_path):
+    write(tmp_path, {"a.txt": b"Text,Desk\nRefund,billing\nCrash,support\nQuote,sales\n"})
+    assert messages(tmp_path / "a.txt") == [b"Refund", b"Crash", b"Quote"]
+
+
+def test_json_lines_are_refused_under_any_name(tmp_path):
+    write(tmp_path, {"a.txt": b'{"text": "Refund"}\n{"text": "Crash"}\n'})
+    with pytest.raises(InvalidInputError, match="JSON"):
+        messages(tmp_path / "a.txt")

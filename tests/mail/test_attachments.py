@@ -72,3 +72,20 @@ def test_storing_changes_no_slot(content, name):
     assert (stored.attached_text, stored.attached_urls) == ("", ())
     assert sample_of(stored, RECIPE).slots.tolist() == sample_of(excerpt, RECIPE).slots.tolist()
     assert len(name_slots(stored, RECIPE.fields, RECIPE.bits)) == len(sample_of(stored, RECIPE).slots)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        part("text/csv; name=pay.csv", b"quokka,9"),
+        part("text/plain", b"quokka", "Content-Disposition: inline; filename=a.txt"),
+        b"Content-Disposition: attachment\n" + multipart("related", part("text/html", b"quokka"), boundary="in"),
+        part("text/plain; name=a.txt", b"\x01quokka"),
+        part("text/plain; name=a.txt", b"use <script> quokka"),
+    ],
+)
+def test_a_named_part_is_an_attachment_wherever_it_stands(file):
+    pictures = [part("image/png", b"\x89PNG\x1a\0\0\0", "Content-Disposition: attachment")] * 60
+    excerpt = excerpt_of(multipart("mixed", part("text/plain; name=body", b"See the file."), *pictures, file))
+    assert (excerpt.text, "quokka" in excerpt.attached_text) == ("See the file.", True)
+    assert "image-only" not in excerpt.structure

@@ -67,3 +67,14 @@ def test_the_delivered_copy_has_the_same_id(raw, shadow):
     stamped = stamp(raw, [("X-Filterd-Spam", "ham")], shadow=shadow)
     relayed = re.sub(rb"(?:\r\n|\r|\n)(?=\.)", b"\r\n", stamped) + b"\r\n"
     assert id_of(stamped) == id_of(relayed) == id_of(raw)
+
+
+def test_a_forms_labels_may_have_hyphens():
+    form = b"Subject: Help\nyour-message: %b\n\nSent by a form"
+    first, second = (read_message(form % words) for words in (b"a refund", b"a new card"))
+    assert (first.id != second.id, first.excerpt.text) == (True, "your-message: a refund Sent by a form")
+
+
+def test_mail_with_comments_keeps_its_id_on_delivery():
+    raw = b"From: a@example.org\nComments: none\nSubject: Hi\n\nText"
+    assert read_message(raw).id == read_message(b"Received: from a by b\n" + raw).id

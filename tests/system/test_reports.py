@@ -52,4 +52,4 @@ def test_evaluate_runs_an_office(site):
     assert (found["messages"], found["confusion"]["spam"]["spam"], found["confusion"]["ham"]["spam"]) == (620, 310, 0)
     assert "the habits are usual, one-person" in site.failure("evaluate", index, "--habits", "tidy")
     assert "neither --test" in site.failure("evaluate", index, "--habits", "usual", "--corrected", 1)
-    assert "has only 40" in site.failure("evaluate", site.index(lessons(20), "short"), "--habits", "usual")
+    assert "are only 40" in site.failure("evaluate", site.index(lessons(20), "short"), "--habits", "usual")
