@@ -4,6 +4,7 @@ Lexbor parses the page as a browser would. Nothing is fetched, and no script is 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
@@ -12,9 +13,9 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from filterd.mail import css, sheets
 from filterd.mail.markup import affordable
-from filterd.mail.visibility import BLOCKS, Layout
+from filterd.mail.sheets import Matcher, TooCostlyError, read_rules
+from filterd.mail.visibility import BLOCKS, HINTING, WHITE, Styles, Written, displays, hidden, hints_of
 
 MAX_ANCHORS = 100
 MAX_LINKS = 2000
@@ -22,14 +23,15 @@ MAX_LINK_CHARACTERS = 2000
 _QUOTE_CHARACTERS = 2400
 _ANCHOR_CHARACTERS = 1_000_000  # In all. Links can nest, and then hold the same text many times.
 
-_UNSHOWN = "datalist,desc,head,iframe,metadata,noembed,noframes,rp,script,style,title"
-_LINKING = ("href", "src", "srcset", "action", "formaction", "background", "poster", "data", "xlink:href")
-_LINKED = ",".join(f"[{name}]" for name in (*_LINKING[:-1], "http-equiv")) + r",[xlink\:href]"
-_SPECIAL = frozenset(("a", "a-", "image", "img", "input"))
+_UNSHOWN = {"datalist", "desc", "head", "iframe", "metadata", "noembed", "noframes", "rp", "script", "style", "title"}
+_LINKING = {"href", "src", "srcset", "action", "formaction", "background", "poster", "data", "xlink:href", "http-equiv"}
+_NOTABLE = {*_LINKING, *HINTING, "id"}
+_APART = {*BLOCKS, "html", "body", "tbody", "tr"}  # No word runs over the edge of one of these.
+_SPECIAL = {*_UNSHOWN, "a", "a-", "blockquote", "image", "img", "input"}
 _SILENT_INPUTS = ("checkbox", "color", "file", "hidden", "password", "radio", "range")
-_QUOTES = "blockquote,[class*=gmail_],[class*=_quote],[class*=moz-]"
 _QUOTING_CLASS = re.compile(r"\b(?:gmail_(?:quote|attr|signature)|(?:yahoo|protonmail)_quote|moz-(?:cite|signature))")
-_CSS_URL = re.compile(r"""(?:\((?<=[uU][rR][lL].)\s*+["']?|@import\s*+["'])([^"')]*+)""")
+_CSS_URL = re.compile(r"""\((?<=[uU][rR][lL].)\s*+["']?([^"')]*+)""")
+_IMPORT = re.compile(r"""@import\s*+(?=["'])""")
 _REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?["']?([^"']*)""", re.IGNORECASE)
 _SCRIPT_URL = re.compile(r"""(?:https?:|(?<=["'`]))//[\w-][^\s"'`<>\\]*+""", re.IGNORECASE)
 _SOURCE_SET = re.compile(r"([^\s,]\S*+)(?:(?<=,)|[^,]*+)")
@@ -40,6 +42,7 @@ _HOST = re.compile(
 )
 _MARKUP = re.compile(r"<(!--[^>]*+.*?(?:(?<=--)>|\Z)|style[^<]*+|[a-z/!?][^>]*+)", re.DOTALL)
 _TINY = re.compile(r"\s*[0-3](?:px)?\s*")  # The size of a tracking pixel or a spacer.
+_TINY_STYLE = re.compile(r"(?:^|[\s;]|max-)(?:width|height): ?[0-3](?:px)? ?(?:[;!]|$)")
 _FACT = re.compile(r"<[a-z!][\w:-]{0,15}| [a-z-]{1,20}+=[^\s<]{0,12}")
 
 
@@ -65,11 +68,11 @@ def read_html(source: str, scripts: bool = False) -> Page:
     """
     spans, tags = affordable(source)
     trees = [LexborHTMLParser(span, options=LexborDocumentOptions.WO_EVENTS) for span in spans]
-    styling = [sheet for tree in trees for sheet in sheets.sheets_of(tree)]
+    sheets = [(node.attrs.get("media") or "", node.text(deep=False)) for tree in trees for node in tree.tags("style")]
     reader = _Reader(scripts, quirks="<!doctype" not in source[:200].lower())
     for tree in trees:
-        reader.read(tree, sheets.apply(styling, tree, tags + len(source) // 100) if styling else [])
-    written = dict.fromkeys(reader.links + _css_urls(text for _, text in styling))
+        reader.read(tree, sheets, tags + len(source) // 100)
+    written = dict.fromkeys(reader.links + _css_urls(text for _, text in sheets))
     links = [*dict.fromkeys(filter(None, map(reader.absolute, islice(written, MAX_LINKS))))]
     facts = ["hidden-text"] * reader.hides_text + ["many-tags"] * (len(spans) > 1) + _markup_facts(source)
     text, plain, anchors = " ".join(reader.texts), " ".join(reader.plain), reader.anchors[:MAX_ANCHORS]
@@ -77,7 +80,7 @@ def read_html(source: str, scripts: bool = False) -> Page:
 
 
 def _css_urls(styles: Iterable[str]) -> list[str]:
-    return _CSS_URL.findall("')".join(styles))
+    return _CSS_URL.findall(_IMPORT.sub("url(", "')".join(styles)))
 
 
 def _markup_facts(source: str) -> list[str]:
@@ -89,6 +92,36 @@ def _markup_facts(source: str) -> list[str]:
     distinct = dict.fromkeys(_MARKUP.findall(source[:12_000].lower()))
     markup = "<".join(["", *islice(distinct, 100)])[:4000]
     return list(map(str.lstrip, _FACT.findall(markup.replace('"', "").replace("'", ""))))
+
+
+class _Elements:
+    """A tree's elements, sorted in one walk. That is cheaper than a selector for each kind."""
+
+    def __init__(self, root: LexborNode) -> None:
+        self.special: Written = defaultdict(list)  # By their tag.
+        self.inline: Written = defaultdict(list)
+        self.hints: Written = defaultdict(list)
+        self.runs: list[LexborNode] = []  # Comments, and the other elements that a word can run through.
+        self.linking: list[tuple[str, dict[str, str | None]]] = []
+        self.names: set[str] = set()
+        for node in root.traverse():
+            if (tag := node.tag or "") in _SPECIAL:
+                self.special[tag].append(node)
+            elif tag not in _APART:
+                self.runs.append(node)
+            if attributes := node.attributes:
+                if "style" in attributes:
+                    self.inline[attributes["style"] or ""].append(node)
+                if "class" in attributes:
+                    self.names.add(attributes["class"] or "")
+                if not _NOTABLE.isdisjoint(attributes):
+                    self.names.add(attributes.get("id") or "")
+                    self.linking.append((tag, attributes))
+                    if not HINTING.isdisjoint(attributes):
+                        self.hints[hints_of(tag, attributes)].append(node)
+
+    def tagged(self, *tags: str) -> list[LexborNode]:
+        return [node for tag in tags for node in self.special.get(tag, ())]
 
 
 class _Reader:
@@ -104,57 +137,85 @@ class _Reader:
         self._base = ""
         self._scripts, self._quirks = scripts, quirks
 
-    def read(self, tree: LexborHTMLParser, ruled: list[tuple[LexborNode, css.Style]] | None) -> None:
-        layout = Layout(tree, ruled, self._quirks)
-        self._read_links(tree)
-        self.links += _css_urls(style for style in layout.inline if "(" in style)
-        self.has_password |= tree.css_first("input[type=password i]") is not None
-        for node in tree.css(_UNSHOWN):
-            if self._scripts and node.tag == "script":
-                self.links += _SCRIPT_URL.findall(node.text(deep=False).replace("\\/", "/"))
-            node.decompose(recursive=False)
-        self.hides_text |= layout.remove_hidden()
-        special = _break_lines(tree, layout)
-        self._read_anchors(node for node in special if node.tag in ("a", "a-"))
-        for node in special:
-            if node.tag in ("img", "image", "input"):
-                self._read_label(node, layout.styles.get(node.mem_id, {}))
-        self.texts.append(tree.text())
-        quotes = [*{node.mem_id: node for node in tree.css(_QUOTES) if _is_quote(node)}.values()]
-        for node in reversed(quotes):  # Inner quotes go first.
-            node.replace_with(f"\n> {' '.join(node.text().lstrip()[:_QUOTE_CHARACTERS].split())}\n")
-        self.plain.append(tree.text() if quotes else self.texts[-1])
+    def read(self, tree: LexborHTMLParser, sheets: list[tuple[str, str]], size: int) -> None:
+        if not (root := tree.root):
+            return
+        elements = _Elements(root)
+        for tag, attributes in elements.linking:
+            self._read_links(tag, attributes)
+        self.links += _css_urls(elements.inline)
+        for node in elements.tagged("script") if self._scripts else ():
+            self.links += _SCRIPT_URL.findall(node.text(deep=False).replace("\\/", "/"))
+        types = [(node.attrs.get("type") or "").lower() for node in elements.tagged("input")]
+        self.has_password |= "password" in types
+        matcher = Matcher(tree, elements.names, size)
+        try:
+            styles = Styles(elements.inline, elements.hints, read_rules(sheets), matcher, self._quirks)
+            unseen, is_block = hidden(root, styles, WHITE), displays(styles)
+        except TooCostlyError:
+            styles = Styles(elements.inline, elements.hints, [], matcher, self._quirks)
+            unseen, is_block = hidden(root, styles, None), displays(styles)
+        gone = _remove(elements.tagged(*_UNSHOWN))
+        # The root cannot be taken out.
+        tops = [tree.body if node.tag == "html" else node for node in unseen if node.mem_id not in gone]
+        gone |= _remove(unseen := [node for node in tops if node])
+        self.hides_text |= any(node.text().strip() for node in unseen)
+        self._read_text(tree, elements, gone, is_block)
 
-    def _read_links(self, tree: LexborHTMLParser) -> None:
-        for node in {node.mem_id: node for node in tree.css(_LINKED)}.values():
-            if len(self.links) > 10 * MAX_LINKS:
-                return
-            attributes = node.attributes
-            for name, value in attributes.items():
-                if name not in _LINKING or not value:
-                    continue
-                link = value.strip()[:MAX_LINK_CHARACTERS]
-                self.links += [url.rstrip(",") for url in _SOURCE_SET.findall(link)] if name == "srcset" else [link]
-                if name == "href" and not self._base and node.tag == "base":
-                    self._base = self.absolute(link)
-            if node.tag == "meta" and (attributes.get("http-equiv") or "").lower() == "refresh":
+    def _read_text(
+        self, tree: LexborHTMLParser, elements: _Elements, gone: set[int], is_block: dict[int, bool]
+    ) -> None:
+        """Once only blocks are left in the tree, each text node is a line."""
+        links = [node for node in elements.tagged("a", "a-") if node.mem_id not in gone]
+        labelled = [node for node in elements.tagged("img", "image", "input") if node.mem_id not in gone]
+        quotes = elements.tagged("blockquote")
+        if _QUOTING_CLASS.search(" ".join(elements.names)):
+            quotes = [node for node in tree.css("blockquote,div,pre") if _is_quote(node)]
+        blocks = tree.css(",".join(BLOCKS)) if False in is_block.values() else []
+        _unwrap(tree, elements.runs + [node for node in blocks if node.mem_id in is_block], is_block)
+        self._read_anchors(links)
+        for node in labelled:
+            self._read_label(node)
+        _unwrap(tree, links + labelled, is_block)
+        self.texts.append(tree.text(separator="\n"))
+        for node in reversed(quotes):  # Inner quotes go first.
+            if node.parent:
+                node.replace_with(f"\n> {' '.join(node.text(separator=' ').lstrip()[:_QUOTE_CHARACTERS].split())}\n")
+        self.plain.append(tree.text(separator="\n") if quotes else self.texts[-1])
+
+    def _read_links(self, tag: str, attributes: dict[str, str | None]) -> None:
+        for name, value in attributes.items():
+            if name not in _LINKING or not value or len(self.links) > 10 * MAX_LINKS:
+                continue
+            link = value.strip()[:MAX_LINK_CHARACTERS]
+            if name == "srcset":
+                self.links += [url.rstrip(",") for url in _SOURCE_SET.findall(link)]
+            elif name != "http-equiv":
+                self.links.append(link)
+            elif tag == "meta" and link.lower() == "refresh":
                 self.links += _REFRESH.findall((attributes.get("content") or "")[:MAX_LINK_CHARACTERS])[:1]
+            if name == "href" and not self._base and tag == "base":
+                self._base = self.absolute(link)
 
     def _read_anchors(self, nodes: Iterable[LexborNode]) -> None:
         left = _ANCHOR_CHARACTERS
         for node in nodes:
-            text = node.text()
+            text = node.text(separator=" ")
             if "." in text and (href := node.attributes.get("href") or node.attributes.get("xlink:href")):
                 self.anchors.append((" ".join(text.split()), self.absolute(href)))
             if (left := left - len(text)) < 0:
                 return
 
-    def _read_label(self, node: LexborNode, style: css.Style) -> None:
+    def _read_label(self, node: LexborNode) -> None:
         """Puts an image's `alt` text, or what stands on a button or in a field, into the tree as text."""
         get = node.attributes.get
         kind = (get("type") or "").lower() if node.tag == "input" else "image"
         if kind == "image":
-            if _TINY.fullmatch(get("width") or "") or _TINY.fullmatch(get("height") or "") or css.is_tiny(style, 3):
+            if (
+                _TINY.fullmatch(get("width") or "")
+                or _TINY.fullmatch(get("height") or "")
+                or _TINY_STYLE.search(get("style") or "")
+            ):
                 return
             label = " ".join((get("alt") or "").split())
             self.images += 1
@@ -175,17 +236,20 @@ class _Reader:
         return f"//{link}" if _HOST.match(link) else link
 
 
-def _break_lines(tree: LexborHTMLParser, layout: Layout) -> list[LexborNode]:
-    """Sets each block apart with white space. Returns the links, images and fields that it passes."""
-    special, displayed = [], {key for key, style in layout.styles.items() if "display" in style}
-    for node in tree.body.traverse() if tree.body else ():
-        tag = node.tag
-        if layout.is_block(node) if node.mem_id in displayed else tag in BLOCKS:
-            node.insert_before("\n")
-            node.insert_after(" ")
-        if tag in _SPECIAL:
-            special.append(node)
-    return special
+def _remove(nodes: list[LexborNode]) -> set[int]:
+    """Returns the ids of all the nodes that go with them."""
+    for node in nodes:
+        node.decompose(recursive=False)
+    distinct = {node.mem_id: node for node in nodes}
+    return {node.mem_id for top in distinct.values() for node in top.traverse(include_text=True)}
+
+
+def _unwrap(tree: LexborHTMLParser, nodes: list[LexborNode], is_block: dict[int, bool]) -> None:
+    """Joins the text of these elements to the text around them, unless their style makes them blocks."""
+    for node in nodes:
+        if not is_block.get(node.mem_id):
+            node.unwrap(delete_empty=True)
+    tree.merge_text_nodes()
 
 
 def _is_quote(node: LexborNode) -> bool:

@@ -1,22 +1,23 @@
-"""Applies a page's style sheets to its elements, as a desktop in light mode would."""
+"""Splits style sheets into rules and matches their selectors, as a desktop in light mode would."""
 
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache
-from itertools import zip_longest
+from contextlib import suppress
+from functools import lru_cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from filterd.mail import css
-from filterd.mail.css import Style
+
+Rule = tuple[str, str, bool]  # Selectors, declarations, and whether it is sure that they apply.
+Match = tuple[tuple[int, int, int], dict[int, LexborNode], bool]  # Specificity, elements, and whether that is sure.
 
 DESKTOP_PIXELS = 1024
 MAX_RULES = 5000
 MAX_SELECTOR_CHARACTERS = 500
 MAX_WORK = 10_000_000  # The length of the selectors times the size of the page.
-_CACHED_CHARACTERS = 20_000
 
-_STRING = re.compile(css.STRING)
+_COMMON_TAGS = ("a", "body", "div", "img", "p", "span", "table", "td")  # These are found faster without a selector.
+_MEDIA_BLOCK = re.compile(r"@media([^{]*+)(?:\{((?:\s*+[^}]++\}?)*+)\s*+\}?)?")
 _WIDTH = re.compile(r"\((min|max)-(?:device-)?width:(\d{1,5})(?:\.\d+)?(px|r?em)\)")
 _MEDIA = {"": True, "all": True, "screen": True, "(prefers-color-scheme:light)": True}
 _MEDIA |= dict.fromkeys(("print", "speech", "handheld", "(prefers-color-scheme:dark)"), False)
@@ -31,43 +32,80 @@ _BRACKETS = re.compile(r"\[[^\]]*+\]?|\([^)]*+\)?")
 _NAMED = re.compile(r"[.#]([\w-]++)(?!\\)")
 
 
-def sheets_of(tree: LexborHTMLParser) -> list[tuple[str, str]]:
-    """The media and the text of each."""
-    return [(node.attrs.get("media") or "", node.text(deep=False)) for node in tree.tags("style")]
+class TooCostlyError(Exception):
+    """The sheets would take too long to follow."""
 
 
-def apply(sheets: list[tuple[str, str]], tree: LexborHTMLParser, size: int) -> list[tuple[LexborNode, Style]] | None:
-    """Each element and a style that it gets, the weakest first. None if the sheets are too costly to follow."""
+def read_rules(sheets: list[tuple[str, str]]) -> list[Rule]:
+    """`sheets` holds the media and the text of each."""
     if sum(text.count("{") + text.count("}") + 2 for _, text in sheets) > 2 * MAX_RULES:
-        return None
-    names = {node.attrs.get(name) or "" for name in ("class", "id") for node in tree.css(f"[{name}]")}
-    present, rules, work = set(" ".join(names).lower().split()), [], 0
-    style_of = cache(css.read_style)
+        raise TooCostlyError
+    rules = []
     for media, text in sheets:
-        read = _read_sheet if len(media) + len(text) <= _CACHED_CHARACTERS else _read_sheet.__wrapped__
-        for needed, written, declarations, applies in read(media, text):
-            if not present.issuperset(needed) or not (style := style_of(declarations)) or _NEVER.search(written):
-                continue
-            if len(written) > MAX_SELECTOR_CHARACTERS:
-                return None
-            specificity, steps, is_exact = _selector(written)
-            if (work := work + (size + 100) * (len(written) + 20 * len(steps))) > MAX_WORK:
-                return None
-            rules.append((specificity, steps, style if applies and is_exact else css.only_showing(style)))
-    find = cache(lambda compound: _find(tree, compound))
-    rules.sort(key=lambda rule: rule[0])
-    return [(node, style) for _, steps, style in rules for node in _select(steps, find).values()]
+        sheet = _MEDIA_BLOCK.sub(_if_for_desktops, css.normalized(text).replace("<!--", " ").replace("-->", " "))
+        applies, blocks = _media(media.lower()), list[str]()
+        for piece in sheet.split("}") if applies is not False else ():
+            *opened, declarations = piece.split("{")
+            for text in opened:
+                before, _, prelude = text.rpartition(";")
+                rules += [(blocks[-1], before, False)] if blocks and before else []
+                blocks.append(prelude.strip())
+            if blocks and not (selectors := blocks.pop()).startswith("@"):
+                rules.append((selectors, declarations, bool(applies) and not blocks))  # A nested rule is not sure.
+    return rules
 
 
-@lru_cache(maxsize=16)  # The messages of a mailing, or from one mail program, share a sheet.
-def _read_sheet(media: str, text: str) -> list[tuple[list[str], str, str, bool | None]]:
-    """The rules, one for each selector, after the classes and ids that a page must have for it to match."""
-    rules = [(selectors, ";".join(declarations), applies) for selectors, declarations, applies in _rules(media, text)]
-    return [
-        (_NAMED.findall(_BRACKETS.sub("[", written)), written, declarations, applies)
-        for selectors, declarations, applies in rules
-        for written in _SELECTOR.findall(selectors)
-    ]
+def _if_for_desktops(block: re.Match[str]) -> str:
+    """The rules of an `@media` block, or none. It stays as it is if that is not known, or if more nests in it."""
+    applies = _media(block[1]) if block[2] and block[2].count("{") == block[2].count("}") else None
+    return block[0] if applies is None else block[2] if applies else ""
+
+
+class Matcher:
+    """Finds what selectors match in one tree. `names` holds its classes and ids, and `size` stands for its size."""
+
+    def __init__(self, tree: LexborHTMLParser, names: set[str], size: int) -> None:
+        self._tree, self._names = tree, set(" ".join(names).lower().split())
+        self._size, self._work = size + 100, 0
+        self._found: dict[str, dict[int, LexborNode]] = {}
+        self._matches: dict[str, list[Match]] = {}
+
+    def matches(self, selectors: str) -> list[Match]:
+        if selectors not in self._matches:
+            self._matches[selectors] = [
+                self._match(written)
+                for written in _SELECTOR.findall(selectors)
+                if self._names.issuperset(_NAMED.findall(written.partition("(")[0].partition("[")[0]))
+                and not _NEVER.search(written)
+            ]
+        for _, found, _ in self._matches[selectors]:
+            self._spend(20 + 5 * len(found))
+        return self._matches[selectors]
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise TooCostlyError
+
+    def _match(self, written: str) -> Match:
+        """Lexbor matches each compound selector. It would take exponential time over the combinators between them."""
+        if len(written) > MAX_SELECTOR_CHARACTERS:
+            raise TooCostlyError
+        specificity, steps, is_exact = _selector(written)
+        self._spend(self._size * (len(written) + 20 * len(steps)))
+        found = self._find(steps[0][1]) if steps else {}
+        for combinator, compound in steps[1:]:
+            known, nodes = dict.fromkeys(found, True), self._find(compound) if found else {}
+            found = {key: node for key, node in nodes.items() if _follows(node, combinator, known)}
+        return specificity, found, is_exact
+
+    def _find(self, compound: str) -> dict[int, LexborNode]:
+        if compound not in self._found:
+            self._found[compound] = {}
+            with suppress(SelectolaxError, UnicodeError):
+                nodes = self._tree.tags(compound) if compound in _COMMON_TAGS else self._tree.css(compound)
+                self._found[compound] = {node.mem_id: node for node in nodes}
+        return self._found[compound]
 
 
 @lru_cache(maxsize=512)
@@ -79,28 +117,16 @@ def _selector(written: str) -> tuple[tuple[int, int, int], list[tuple[str, str]]
     return (bare.count("#"), sum(map(bare.count, ".[:")) - bare.count(":not["), elements), cheap, cheap == steps
 
 
-def _rules(media: str, sheet: str) -> list[tuple[str, list[str], bool | None]]:
-    """Selectors, their declarations, and whether they apply. That is not known of a nested rule."""
-    rules: list[tuple[str, list[str], bool | None]] = []
-    blocks = [("", list[str](), _media(media.lower()))]
-    sheet = css.normalized(sheet).replace("<!--", " ").replace("-->", " ")
-    sheet = _STRING.sub(lambda string: string[0].replace("{", "").replace("}", ""), sheet)
-    pieces = iter(sheet.replace("{", "\0{\0").replace("}", "\0}\0").split("\0"))  # The parser lets no NUL through.
-    for text, brace in zip_longest(pieces, pieces):
-        selectors, declarations, applies = blocks[-1]
-        written, _, prelude = text.rpartition(";") if brace == "{" else (text, "", "")
-        declarations.append(written)
-        if brace != "{":
-            del blocks[max(1, len(blocks) - 1) :]
-        elif applies is False:
-            blocks.append(("", [], False))
-        elif (prelude := prelude.strip()).startswith("@"):
-            matches = _media(prelude[6:]) if prelude.startswith("@media") else None
-            blocks.append(("", [], applies if matches else matches))
-        else:
-            blocks.append((prelude, [], None if selectors else applies))
-            rules.append(blocks[-1])
-    return rules
+def _follows(node: LexborNode | None, combinator: str, known: dict[int, bool]) -> bool:
+    """Whether an ancestor or an earlier sibling matched. `known` gains the answer for each node on the way."""
+    passed = []
+    while node and (node := node.prev if combinator in ("+", "~") else node.parent) and node.mem_id not in known:
+        if combinator in (">", "+") and node.is_element_node:
+            return False
+        passed.append(node.mem_id)
+    answer = node is not None and known[node.mem_id]
+    known.update(dict.fromkeys(passed, answer))
+    return answer
 
 
 def _media(queries: str) -> bool | None:
@@ -124,33 +150,3 @@ def _term(term: str) -> bool | None:
     if width := _WIDTH.fullmatch(term):
         return (int(width[2]) * (1 if width[3] == "px" else 16) < DESKTOP_PIXELS) == (width[1] == "min")
     return _MEDIA.get(term)
-
-
-def _find(tree: LexborHTMLParser, compound: str) -> dict[int, LexborNode]:
-    try:
-        return {node.mem_id: node for node in tree.css(compound)}
-    except (SelectolaxError, UnicodeError):
-        return {}
-
-
-def _select(steps: list[tuple[str, str]], find: Callable[[str], dict[int, LexborNode]]) -> dict[int, LexborNode]:
-    """Lexbor matches each compound selector. It would take exponential time over the combinators between them."""
-    found = find(steps[0][1]) if steps else {}
-    for combinator, compound in steps[1:]:
-        known = dict.fromkeys(found, True)
-        found = (
-            {key: node for key, node in find(compound).items() if _follows(node, combinator, known)} if found else {}
-        )
-    return found
-
-
-def _follows(node: LexborNode | None, combinator: str, known: dict[int, bool]) -> bool:
-    """Whether an ancestor or an earlier sibling matched. `known` gains the answer for each node on the way."""
-    passed = []
-    while node and (node := node.prev if combinator in ("+", "~") else node.parent) and node.mem_id not in known:
-        if combinator in (">", "+") and node.is_element_node:
-            return False
-        passed.append(node.mem_id)
-    answer = node is not None and known[node.mem_id]
-    known.update(dict.fromkeys(passed, answer))
-    return answer

@@ -1,21 +1,37 @@
-"""Takes out of a page's tree what a reader does not see.
+"""Takes out of a page's tree what a reader does not see. This is no layout engine: in doubt, text counts as shown.
 
-Working out the look of every element would be slow, so only those whose own style might hide them are looked at.
+Working out the look of every element would be slow. So a search of the styles finds the few that might hide text,
+and only there are properties worked out, one at a time.
 """
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from itertools import accumulate, repeat
+from operator import sub
+from typing import Any
+
+from selectolax.lexbor import LexborNode
 
 from filterd.mail import css
-from filterd.mail.css import Look, Style
+from filterd.mail.css import INHERIT, TRANSPARENT, Color, Style
 from filterd.mail.markup import RENAMED
+from filterd.mail.sheets import Matcher, Rule
 
+Written = dict[str, list[LexborNode]]
+
+MIN_FONT_PIXELS = 2
+MIN_CONTRAST = 10  # Of 255, in any one channel.
+_MAX_COLOR_PAIRS = 2000
 _BLOCKS = (
     "address article aside blockquote br button caption center dd details div dl dt fieldset figcaption figure footer "
     "form h1 h2 h3 h4 h5 h6 header hr legend li main marquee nav ol option p pre section summary table td text "
     "textarea th ul xmp"
 )
 BLOCKS = frozenset(_BLOCKS.split())
-_MAX_COLOR_PAIRS = 2000
+WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 # Each attribute that stands for a property, and the elements on which it does.
 _CELLS = ("body", "marquee", "table", "tbody", "td", "tfoot", "th", "thead", "tr")
@@ -27,104 +43,197 @@ _HINTS = {
     "size": ("font", ("font",)),
     **{name: (name, ("g", "svg", "text", "tspan")) for name in ("display", "visibility", "opacity", "font-size")},
 }
-_HINTED = ",".join(f"[{name}]" for name in ("hidden", *_HINTS))
-_DEFAULTS: dict[str | None, Style] = {
-    **dict.fromkeys(("button", "input", "select", "textarea"), css.read_style("color:fieldtext;font-size:13px")),
-    **dict.fromkeys(("mark", "svg"), css.read_style("background:unknown")),
+HINTING = frozenset(("hidden", *_HINTS))
+_DEFAULTS = {
+    **dict.fromkeys(("button", "input", "select", "textarea"), "color:fieldtext;font-size:13px"),
+    **dict.fromkeys(("mark", "svg"), "background:unknown"),
+    **dict.fromkeys(("a", f"a{RENAMED}"), "color:linktext"),
 }
-_LINK = css.read_style("color:linktext")
-_QUIRKY_TABLE = css.read_style("font-size:medium")
+# What stands in for a value that may or may not apply: it can show text, and cannot hide any.
+_SHOWING = {"display": "", "font-size": css.MEDIUM, "background-image": True, **dict.fromkeys(css.SIZES, css.MEDIUM)}
+
+# What the search looks for. It may find too much, since each find is then checked.
+_NONE = re.compile(r"display\s*+:\s*+none")
+_DISPLAY = re.compile(r"display\s*+:\s*+(?!none|inline-)")
+_AWAY = re.compile(r":\s*+(?:hidden|clip|-\d{3}|scale|rect)")
+_CLEAR = re.compile(r"opacity\s*+:\s*+[0.]")
+_INVISIBLE = re.compile(r"visibility\s*+:\s*+[hc]")
+_SMALL = re.compile(r"font(?:-size\s*+:|\s*+:[a-z\s]{0,40}+)\s*+(?:0?\.[01]|0(?!\.[2-9])|1(?:\.\d++)?+p|1?\d%)")
+_INK = re.compile(r"color(?<!-color)\s*+:\s*+([^;!]{0,40})")
+_PAPER = re.compile(r"background(?:-color)?\s*+:\s*+([^;!]{0,40})")
 
 
-class Layout:
-    """`ruled` holds the styles from the page's sheets, and is None if they were not followed."""
+class Styles:
+    """The properties of the elements of one tree. `inline` and `hints` map declarations to the elements with them."""
 
-    def __init__(self, tree: LexborHTMLParser, ruled: list[tuple[LexborNode, Style]] | None, quirks: bool) -> None:
-        self.styles: dict[int, Style] = {}
-        self._nodes: dict[int, LexborNode] = {}
-        self._looks: dict[int, Look] = {}
-        self._defaults = _DEFAULTS | {"table": _QUIRKY_TABLE} if quirks else _DEFAULTS
-        self._canvas = Look() if ruled is not None else Look(background=None)
-        inline = [(node, node.attrs.get("style") or "") for node in tree.css("[style]")]
-        self.inline = {written: css.read_style(written) for written in {written: None for _, written in inline}}
-        layers = [(node, _hinted(node)) for node in tree.css(_HINTED)] + (ruled or [])
-        styles, nodes = self.styles, self._nodes
-        for node, style in layers + [(node, style) for node, written in inline if (style := self.inline[written])]:
-            key = node.mem_id
-            styles[key], nodes[key] = styles[key] | style if key in styles else style, node
-        styles |= {key: css.cascaded(style) for key, style in styles.items() if css.IMPORTANT in style}
+    def __init__(self, inline: Written, hints: Written, rules: list[Rule], matcher: Matcher, quirks: bool) -> None:
+        self._rules, self._matcher, self._nodes = rules, matcher, [*inline.values(), *hints.values()]
+        self._inline = {node.mem_id: style for style, nodes in inline.items() for node in nodes}
+        self._hints = {node.mem_id: style for style, nodes in hints.items() for node in nodes}
+        self._defaults = _DEFAULTS | {"table": "font-size:medium"} if quirks else _DEFAULTS
+        self._read = _Parsed()
+        self._ruled: dict[str, dict[int, tuple[bool, Any]]] = {}
+        self._inherited: dict[str, dict[int, Any]] = defaultdict(dict)
+        texts = [*map(str.lower, [*inline, *hints]), *[rule[1] for rule in rules]]
+        self.text = ";".join(texts)
+        if "\\" in self.text or "/*" in self.text:
+            self.text = ";".join(texts := [*map(css.normalized, texts)])
+        self._ends = [*accumulate([len(text) + 1 for text in texts])]
 
-    def is_block(self, node: LexborNode) -> bool:
-        display = self.styles.get(node.mem_id, {}).get("display")
-        if not display or display.startswith("inline-"):
-            return node.tag in BLOCKS
-        return display not in ("inline", "contents")
+    def nodes(self, found: Iterable[re.Match[str]]) -> list[LexborNode]:
+        """The elements that these places in `text` are about."""
+        nodes: list[LexborNode] = []
+        for index in {bisect(self._ends, place.start()) for place in found}:
+            if index < len(self._nodes):
+                nodes += self._nodes[index]
+            else:
+                for _, matched, _ in self._matcher.matches(self._rules[index - len(self._nodes)][0]):
+                    nodes += matched.values()
+        return [*{node.mem_id: node for node in nodes}.values()] if nodes else nodes
 
-    def remove_hidden(self) -> bool:
-        """Returns whether any text was hidden."""
-        waiting, seen, hidden = self._suspects(), set(), []
-        while waiting:
-            node = waiting.pop()
-            if node.mem_id in seen or (look := self._look(node)).legible:
-                continue
-            seen.add(node.mem_id)
-            if look.removed or node.tag == "input" or (not look.shown and node.tag in ("img", "image")):
-                hidden += [node] * (not self._look(node.parent).removed)
-                continue
-            for child in node.iter(include_text=True, skip_empty=True):
-                (hidden if child.is_text_node else waiting).append(child)
-        has_text = False
-        for node in hidden:
-            text = node.text()
-            has_text = has_text or bool(text.strip())
-            if node.tag == "html":  # The root cannot be taken out.
-                node.strip_tags(["body"])
-            elif not (node.is_text_node and text.isspace()):
-                node.decompose(recursive=False)
-        return has_text
+    def get(self, node: LexborNode, name: str, default: Any = None) -> Any:
+        key, tag = node.mem_id, node.tag or ""
+        found = (self._ruled[name] if name in self._ruled else self._apply(name)).get(key)
+        if key in self._inline and (own := self._read[self._inline[key]].get(name)):
+            found = found if found and found[0] > own[0] else own
+        if not found and key in self._hints:
+            found = self._read[self._hints[key]].get(name)
+        if not found and tag in self._defaults and (tag != "a" or "href" in node.attrs):
+            found = self._read[self._defaults[tag]].get(name)
+        if not found:
+            return default
+        return _SHOWING.get(name) if tag[-1] == RENAMED else found[1]  # It may hold more than it would in a browser.
 
-    def _suspects(self) -> list[LexborNode]:
-        styles = self.styles
-        inks = {style.get("color") for style in styles.values()} - {None, "inherit"} | {self._canvas.color}
-        papers = {style.get("background-color") for style in styles.values()} - {None, "inherit", css.TRANSPARENT}
-        papers.add(self._canvas.background)
-        if len(inks) * len(papers) > _MAX_COLOR_PAIRS:
-            return [*self._nodes.values()]
-        faint = {color for ink in inks for paper in papers if not css.stands_out(ink, paper) for color in (ink, paper)}
-        faint.discard(None)
-        return [
-            self._nodes[key]
-            for key, style in styles.items()
-            if css.SUSPECT in style or style.get("color") in faint or style.get("background-color") in faint
-        ]
+    def inherited(self, node: LexborNode | None, name: str, default: Any) -> Any:
+        """The value of the nearest ancestor that has one. It is noted for each on the way, so none is asked twice."""
+        known, passed, value = self._inherited[name], [], default
+        while node := node and node.parent:
+            if (key := node.mem_id) in known:
+                value = known[key]
+                break
+            own = self._paper(node) if name == "background" else self.get(node, name, INHERIT)
+            if own == TRANSPARENT and name != "color":
+                own = INHERIT
+            if own != INHERIT and type(own) is not css.Scale:
+                value = known[key] = own
+                break
+            passed.append((key, own))
+        for key, own in reversed(passed):
+            value = known[key] = value if own == INHERIT else value * own
+        return value
 
-    def _look(self, node: LexborNode | None) -> Look:
-        looks, lineage = self._looks, []
-        while node is not None and node.mem_id not in looks:
-            lineage.append(node)
-            node = node.parent
-        look = self._canvas if node is None else looks[node.mem_id]
-        for node in reversed(lineage):
-            key, tag = node.mem_id, node.tag or ""
-            style = self.styles.get(key)
-            if default := _LINK if tag in ("a", f"a{RENAMED}") and "href" in node.attrs else self._defaults.get(tag):
-                style = default | style if style else default
-            if style and not look.removed:
-                # A renamed element may hold more than it would in a browser.
-                style = css.only_showing(style) if tag.endswith(RENAMED) else style
-                look = css.inherit(look, style, tag in BLOCKS)
-            looks[key] = look
-        return look
+    def _paper(self, node: LexborNode) -> Any:
+        """It is not known under a picture, or under an element that was moved and may lie over anything."""
+        get = partial(self.get, node)
+        color = get("background-color", INHERIT)
+        is_moved = color in (TRANSPARENT, INHERIT) and get("position") and (get("left"), get("top")) != (None, None)
+        return None if is_moved or get("background-image") else color
+
+    def _apply(self, name: str) -> dict[int, tuple[bool, Any]]:
+        """What the sheets say of one property."""
+        word, ranked = name.partition("-")[0] or name, []
+        for selectors, declarations, is_sure in [rule for rule in self._rules if word in rule[1]]:
+            if found := self._read[declarations].get(name):
+                for specificity, nodes, is_exact in self._matcher.matches(selectors):
+                    if (is_sure and is_exact) or found[1] != "none":
+                        value = found if is_sure and is_exact else (found[0], _SHOWING.get(name))
+                        ranked.append(((found[0], specificity), nodes, value))
+        ruled = self._ruled[name] = {}
+        for _, nodes, found in sorted(ranked, key=lambda rule: rule[0]):
+            ruled |= dict.fromkeys(nodes, found)
+        return ruled
 
 
-def _hinted(node: LexborNode) -> Style:
-    style: Style = {}
-    tag = (node.tag or "").removesuffix(RENAMED)
-    for name, value in node.attributes.items():
-        if name == "hidden":
-            style |= css.read_style("display:none")
-        elif value and name in _HINTS and tag in _HINTS[name][1]:
-            style |= css.read_style(
-                f"{_HINTS[name][0]}:{'medium' if name == 'size' else value[:100].replace(';', '?')}"
-            )
+class _Parsed(dict[str, Style]):
+    def __missing__(self, declarations: str) -> Style:
+        return self.setdefault(declarations, css.read_style(declarations))
+
+
+def hints_of(tag: str, attributes: dict[str, str | None]) -> str:
+    """The declarations that old attributes such as `bgcolor` stand for."""
+    style = "display:none" * ("hidden" in attributes)
+    for name, value in attributes.items():
+        if name in _HINTS and value and tag.removesuffix(RENAMED) in _HINTS[name][1]:
+            value = "medium" if name in ("size", "background") else value[:100].replace(";", "?")
+            style += f";{_HINTS[name][0]}:{value}"
     return style
+
+
+def displays(styles: Styles) -> dict[int, bool]:
+    """Whether an element is a block, for those whose style says so."""
+    found = {
+        node.mem_id: styles.get(node, "display")
+        for node in styles.nodes(_DISPLAY.finditer(styles.text))
+        if node.tag != "img"
+    }
+    return {
+        key: value not in ("inline", "contents") for key, value in found.items() if value and "inline-" not in value
+    }
+
+
+def hidden(root: LexborNode, styles: Styles, canvas: Color) -> list[LexborNode]:
+    """The elements and the text nodes that are not seen. `canvas` is the colour behind the page."""
+    text, inherited = styles.text, styles.inherited
+    gone = {node.mem_id: node for node in styles.nodes(_NONE.finditer(text)) if styles.get(node, "display") == "none"}
+
+    def suspects(found: Iterable[re.Match[str]]) -> list[LexborNode]:
+        return [node for node in styles.nodes(found) if node.mem_id not in gone]
+
+    away = suspects([*_AWAY.finditer(text), *_CLEAR.finditer(text)])
+    gone |= {node.mem_id: node for node in away if _is_out_of_sight(node, styles)}
+    nodes = [*gone.values()]
+    if invisible := suspects(_INVISIBLE.finditer(text)):
+        nodes += [
+            node
+            for node in _texts(root, invisible) + root.css("img,image,input")
+            if styles.get(node, "visibility", inherited(node, "visibility", False)) is True
+        ]
+    small = _texts(root, suspects(_SMALL.finditer(text)))
+    nodes += [node for node in small if inherited(node, "font-size", css.MEDIUM) < MIN_FONT_PIXELS]
+    return nodes + [
+        node
+        for node in _texts(root, suspects(_blending(text, canvas)))
+        if _blends(ink := inherited(node, "color", _BLACK), inherited(node, "background-color", canvas))
+        and _blends(ink, inherited(node, "background", canvas))
+        and not (inherited(node, "text-shadow", False) or inherited(node, "-webkit-text-fill-color", False))
+    ]
+
+
+def _blending(text: str, canvas: Color) -> list[re.Match[str]]:
+    """Where styles give text the colour of the canvas, or give a background the colour of some text."""
+    inks, papers = [*_INK.finditer(text)], [*_PAPER.finditer(text)]
+    colors = {_BLACK, *map(css.color, {ink[1] for ink in inks})}
+    if len(colors) * len(papers) > _MAX_COLOR_PAIRS:
+        return inks + papers
+    return [ink for ink in inks if _blends(css.color(ink[1]), canvas)] + [
+        paper
+        for paper in papers
+        if (color := css.color(paper[1])) != canvas and any(map(_blends, colors, repeat(color)))
+    ]
+
+
+def _texts(root: LexborNode, suspects: list[LexborNode]) -> list[LexborNode]:
+    """The text nodes in the suspects, or in the page if those are many: they may nest."""
+    return [
+        node
+        for top in (suspects if len(suspects) <= 16 else [root])
+        for node in top.traverse(include_text=True, skip_empty=True)
+        if node.is_text_node and not (node.text_content or " ").isspace()
+    ]
+
+
+def _is_out_of_sight(node: LexborNode, styles: Styles) -> bool:
+    get = partial(styles.get, node)
+    is_box = get("display", "block" if node.tag in BLOCKS else "inline") != "inline"  # A run of text has no size.
+    return bool(
+        get("opacity")
+        or (get("position") and (get("left") or get("top") or get("clip")))
+        or get("margin-left")
+        or (is_box and (get("margin-top") or get("text-indent") or get("transform")))
+        or (is_box and get("overflow") and any(get(size) in (0, 1) for size in css.SIZES))
+    ) and not get("animation")
+
+
+@lru_cache(maxsize=512)
+def _blends(ink: Color, paper: Color) -> bool:
+    return max(map(abs, map(sub, ink, paper))) < MIN_CONTRAST if ink and paper else ink == TRANSPARENT
