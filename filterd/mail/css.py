@@ -21,7 +21,7 @@ _LENGTH = re.compile(r"(\d{0,9}\.?\d{1,9})(px|pt|r?em|%|)")
 _FONT_SIZE = re.compile(r"(?<!\S)(?:[\d.]++[a-z%]+|0\b)")
 _RGB = re.compile(r"rgba?\( *(\d{1,3})[, ]+(\d{1,3})[, ]+(\d{1,3})(?:[, /]+(?:1|(0))(?:\.0*)?)? *\)")
 _LAYOUT = re.compile(
-    r"\b(?:none|(?:no-)?repeat(?:-[xy])?|scroll|top|left|right|bottom|center)\b|(?<!\S)\d+(?:%|px)|^0 0"
+    r"\b(?:none|(?:no-)?repeat(?:-[xy])?|scroll|top|left|right|bottom|center)\b|(?<!\S)(?:\d+(?:%|px)|0(?!\S))"
 )
 _PIXELS = {"pt": 4 / 3, "em": 16, "rem": 16}
 # Each of these is kept only as whether its value matches.
@@ -75,7 +75,7 @@ def _declared(name: str, value: str) -> Style:
         return {}
     if name == "background":
         image = {"background-image": (is_important, "url(" in value or "gradient(" in value)}
-        return image | {"background-color": (is_important, color(_LAYOUT.sub("", value).strip() or "transparent"))}
+        return image | {"background-color": (is_important, background_color(value))}
     if name == "font":
         name, value = "font-size", size[0] if (size := _FONT_SIZE.search(value)) else value
     return {name: (is_important, _value(name, value))}
@@ -94,6 +94,11 @@ def _value(name: str, value: str) -> Any:
     if name == "font-size" and unit in ("%", "em"):
         return Scale(number / 100 if unit == "%" else number)
     return number * _PIXELS.get(unit, 1)
+
+
+@lru_cache(maxsize=512)
+def background_color(shorthand: str) -> Color:
+    return color(_LAYOUT.sub("", shorthand).strip() or "transparent")
 
 
 @lru_cache(maxsize=512)

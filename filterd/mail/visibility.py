@@ -60,7 +60,7 @@ _CLEAR = re.compile(r"opacity\s*+:\s*+[0.]")
 _INVISIBLE = re.compile(r"visibility\s*+:\s*+[hc]")
 _SMALL = re.compile(r"font(?:-size\s*+:|\s*+:[a-z\s]{0,40}+)\s*+(?:0?\.[01]|0(?!\.[2-9])|1(?:\.\d++)?+p|1?\d%)")
 _INK = re.compile(r"color(?<!-color)\s*+:\s*+([^;!]{0,40})")
-_PAPER = re.compile(r"background(?:-color)?\s*+:\s*+([^;!]{0,40})")
+_PAPER = re.compile(r"background(?:-color)?\s*+:\s*+([^;!]{0,100})")
 
 
 class Styles:
@@ -208,7 +208,7 @@ def _blending(text: str, canvas: Color) -> list[re.Match[str]]:
     return [ink for ink in inks if _blends(css.color(ink[1]), canvas)] + [
         paper
         for paper in papers
-        if (color := css.color(paper[1])) != canvas and any(map(_blends, colors, repeat(color)))
+        if (color := css.background_color(paper[1])) != canvas and any(map(_blends, colors, repeat(color)))
     ]
 
 

@@ -60,6 +60,7 @@ def test_markup_is_not_text(source, text):
         "<span style='color:navy'><u style='background:#000080'>calm</u></span>",
         "<a style='background:#06c'></a><u style='color:#fefefe'>calm</u>",
         "<u style='background:black'>calm</u>",
+        "<u style='background:#036 none repeat scroll 0 0'><b style='color:#036'>calm</b></u>",
         "<u style='font-size:1px'><b style='font-size:120%'>calm</b></u>",
     ],
 )
